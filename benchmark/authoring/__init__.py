@@ -1,0 +1,1 @@
+"""Scaffolds and contract checks for plugin authors."""

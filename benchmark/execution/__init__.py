@@ -1,0 +1,1 @@
+"""Starts Ray, moves data and runs jobs through Tune."""

@@ -1,0 +1,195 @@
+"""Finding plugins: by entry point, or as a class in a local file."""
+
+import ast
+import hashlib
+import importlib.util
+import inspect
+import re
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib.machinery import ModuleSpec, PathFinder
+from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
+
+from benchmark.errors import PluginError, describe, suggest
+
+if TYPE_CHECKING:
+    from benchmark.api.plugin import Plugin
+
+Kind = Literal["dataset", "model"]
+P = TypeVar("P", bound="Plugin")
+
+_LOCAL = re.compile(r"(?P<file>.+\.py)(?::(?P<name>\w+))?")
+
+
+@dataclass(frozen=True)
+class Listing:
+    name: str
+    package: str
+    summary: str
+
+
+def installed(kind: Kind) -> dict[str, list[EntryPoint]]:
+    found: dict[str, list[EntryPoint]] = {}
+    for point in entry_points(group=f"bench.{kind}s"):
+        found.setdefault(point.name, []).append(point)
+    return found
+
+
+def listings(kind: Kind) -> list[Listing]:
+    """The installed plugins, described from their source so that none is imported."""
+    points = [point for _, same_name in sorted(installed(kind).items()) for point in same_name]
+    return [Listing(point.name, _package(point), _summary(point)) for point in points]
+
+
+def local_file(name: str) -> Path | None:
+    """The file in a name such as `mine.py:Net`."""
+    match = _LOCAL.fullmatch(name)
+    return Path(match["file"]).expanduser() if match else None
+
+
+def anchored(name: str, folder: Path) -> str:
+    """`name`, with the file of a local class made absolute."""
+    match = _LOCAL.fullmatch(name)
+    return (
+        f"{(folder / Path(match['file']).expanduser()).absolute()}{name[match.end('file') :]}"
+        if match
+        else name
+    )
+
+
+def load_plugin(kind: Kind, base: type[P], name: str, options: Mapping[str, Any]) -> P:
+    """The plugin called `name`, which is `plugin`, `plugin:argument`, `file.py` or `file.py:Class`."""
+    values = dict(options)
+    if local_file(name):
+        found = local_class(name, base)
+    else:
+        short, _, argument = name.partition(":")
+        found = _installed_class(kind, short, base)
+        if argument and found.argument is None:
+            raise PluginError(f"The {kind} '{short}' takes no argument, but was given '{argument}'.")
+        if argument:
+            values[found.argument] = argument
+    if inspect.isabstract(found):
+        raise PluginError(
+            f"The {kind} '{name}' must define {', '.join(sorted(found.__abstractmethods__))}()."
+        )
+    return found.parse(values, f"{kind} '{name}': options")  # type: ignore[no-any-return]
+
+
+def local_class(name: str, base: type[Any]) -> Any:
+    """The subclass of `base` that `file.py:Class` names. `file.py` is enough if it defines only one."""
+    match = _LOCAL.fullmatch(name)
+    assert match
+    path = Path(match["file"]).expanduser()
+    module = _run_file(path)
+    fitting = {
+        key: value
+        for key, value in vars(module).items()
+        if inspect.isclass(value) and issubclass(value, base) and value.__module__ == module.__name__
+    }
+    if match["name"] is None and len(fitting) == 1:
+        return next(iter(fitting.values()))
+    if match["name"] not in fitting:
+        problem = f"no {base.__name__} called '{match['name']}'" if match["name"] else "no single plugin"
+        raise PluginError(
+            f"{path} has {problem}. Write {path.name}:Class. {suggest(match['name'] or '', fitting)}"
+        )
+    return fitting[match["name"]]
+
+
+def source_hash(cls: type[Any]) -> str:
+    """A hash of the module that defines `cls`, and of the modules of its own package that it imports."""
+    module = sys.modules[cls.__module__]
+    if not module.__package__:
+        return hashlib.sha256(Path(inspect.getfile(cls)).read_bytes()).hexdigest()[:16]
+    package = module.__name__.partition(".")[0]
+    sources: dict[str, bytes] = {}
+    pending = [module.__name__]
+    while pending:
+        name = pending.pop()
+        if name in sources or name.partition(".")[0] != package:
+            continue
+        spec = _find(name)
+        if spec and spec.origin and spec.origin.endswith(".py"):
+            sources[name] = Path(spec.origin).read_bytes()
+            pending += _imports(sources[name], spec.parent)
+    return hashlib.sha256(b"\0".join(sources[name] for name in sorted(sources))).hexdigest()[:16]
+
+
+def _installed_class(kind: Kind, name: str, base: type[Any]) -> Any:
+    known = installed(kind)
+    if name not in known:
+        raise PluginError(f"No {kind} called '{name}' is installed. {suggest(name, known)}")
+    point, *others = known[name]
+    if others:
+        packages = " and ".join(_package(point) for point in known[name])
+        raise PluginError(f"The {kind} '{name}' is provided by {packages}. Uninstall or rename one.")
+    try:
+        found = point.load()
+    except (Exception, SystemExit) as error:
+        raise PluginError(
+            f"The {kind} '{name}' of {_package(point)} fails to load: {describe(error)}"
+        ) from error
+    if not (inspect.isclass(found) and issubclass(found, base)):
+        raise PluginError(f"The {kind} '{name}' ({point.value}) is not a subclass of {base.__name__}.")
+    return found
+
+
+def _run_file(path: Path) -> Any:
+    try:
+        source = path.read_bytes()
+    except OSError as error:
+        raise PluginError(f"Cannot read {path}: {error.strerror}.") from None
+    # Named by content and compiled afresh, so that an edit is never hidden by a cached module or bytecode.
+    name = f"bench_local_{hashlib.sha256(source).hexdigest()[:16]}"
+    if name not in sys.modules:
+        spec = importlib.util.spec_from_file_location(name, path)
+        assert spec
+        module = sys.modules[name] = importlib.util.module_from_spec(spec)
+        try:
+            exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+        except (Exception, SystemExit) as error:
+            del sys.modules[name]
+            raise PluginError(f"{path} fails to load: {describe(error)}") from error
+    sys.modules[name].__file__ = str(path)
+    return sys.modules[name]
+
+
+def _find(module: str) -> ModuleSpec | None:
+    """Like `importlib.util.find_spec`, but without importing the packages above the module."""
+    parent, _, _ = module.rpartition(".")
+    if not parent:
+        return importlib.util.find_spec(module)
+    above = _find(parent)
+    folders = above.submodule_search_locations if above else None
+    return PathFinder.find_spec(module, list(folders)) if folders else None
+
+
+def _imports(source: bytes, package: str | None) -> list[str]:
+    names = []
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            origin = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+            names += [origin, *(f"{origin}.{alias.name}" for alias in node.names)]
+    return names
+
+
+def _package(point: EntryPoint) -> str:
+    return point.dist.name if point.dist else point.module
+
+
+def _summary(point: EntryPoint) -> str:
+    spec = _find(point.module)
+    if not (spec and spec.origin):
+        return f"Broken: there is no module {point.module}."
+    try:
+        tree = ast.parse(Path(spec.origin).read_bytes())
+    except (OSError, SyntaxError, ValueError) as error:
+        return f"Broken: {describe(error)}"
+    classes = (node for node in tree.body if isinstance(node, ast.ClassDef) and node.name == point.attr)
+    return next(((ast.get_docstring(node) or "").partition("\n")[0] for node in classes), "")

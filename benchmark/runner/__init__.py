@@ -1,0 +1,1 @@
+"""Plans a suite and carries it out."""

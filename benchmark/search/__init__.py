@@ -1,0 +1,1 @@
+"""What to try and what to promote next. Starts no processes."""

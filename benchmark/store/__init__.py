@@ -1,0 +1,1 @@
+"""Versioned records in a results folder."""

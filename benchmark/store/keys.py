@@ -1,0 +1,16 @@
+"""Keys and seeds derived from content."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+
+def key_of(*parts: Any) -> str:
+    """A key for anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def key_of_file(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]

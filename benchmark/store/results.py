@@ -1,0 +1,173 @@
+"""Reading and writing a results folder. Everything in it is JSON or safetensors."""
+
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+import safetensors.numpy
+from numpy.typing import NDArray
+from pydantic import ValidationError
+from safetensors import SafetensorError
+
+from benchmark.errors import StoreError
+from benchmark.folders import replacing
+from benchmark.store.keys import key_of
+from benchmark.store.records import FORMAT, Entry, Final, Record, Study, TestSet, Trial
+
+R = TypeVar("R", bound=Record)
+Arrays = dict[str, NDArray[Any]]
+Attachment = Literal["predictions", "weights", "mistakes"]
+"""The safetensors files beside a final.
+
+predictions: `top` (images × up to 5 indexes into the entry's classes, likeliest first) and `probability`.
+mistakes (first seed only): `index` into the test set, most confident first, and `pixels` (n × h × w × 3).
+weights (first seed only): the network's state, or a probe's head.
+"""
+
+
+@dataclass
+class Results:
+    root: Path
+    damaged: dict[Path, str] = field(default_factory=dict)
+    """Files that a listing passed over, each with a message for the user."""
+
+    def entry_path(self, entry_id: str) -> Path:
+        return self.root / "entries" / f"{entry_id}.json"
+
+    def study_folder(self, study: str) -> Path:
+        return self.root / "studies" / study
+
+    def trial_path(self, study: str, number: int) -> Path:
+        return self.study_folder(study) / "trials" / f"{number:05}.json"
+
+    def final_path(self, study: str, key: str) -> Path:
+        return self.study_folder(study) / "finals" / f"{key}.json"
+
+    def attachment_path(self, study: str, key: str, kind: Attachment) -> Path:
+        return self.study_folder(study) / "finals" / f"{key}.{kind}.safetensors"
+
+    def snapshot_path(self, study: str, job: str) -> Path:
+        return self.study_folder(study) / "snapshots" / f"{job}.safetensors"
+
+    def backbone_path(self, weights_key: str) -> Path:
+        return self.root / "backbones" / f"{weights_key}.safetensors"
+
+    def entries(self) -> list[Entry]:
+        """Every readable entry, oldest first."""
+        found = self.readable(Entry, self.root.glob("entries/*.json"))
+        return sorted(found, key=lambda entry: entry.updated)
+
+    def current_entries(self) -> list[Entry]:
+        """The newest entry for each dataset and model name."""
+        return list({(entry.dataset_source, entry.model): entry for entry in self.entries()}.values())
+
+    def study(self, study: str) -> Study:
+        return self.read(Study, self.study_folder(study) / "study.json")
+
+    def trials(self, study: str) -> list[Trial]:
+        return self.readable(Trial, sorted(self.study_folder(study).glob("trials/*.json")))
+
+    def final(self, study: str, key: str) -> Final:
+        return self.read(Final, self.final_path(study, key))
+
+    def test_set(self, key: str) -> TestSet:
+        return self.read(TestSet, self.root / "tests" / f"{key}.json")
+
+    def arrays(self, study: str, key: str, kind: Attachment) -> Arrays:
+        path = self.attachment_path(study, key, kind)
+        with _reading(path):
+            return safetensors.numpy.load(path.read_bytes())
+
+    def read(self, kind: type[R], path: Path) -> R:
+        with _reading(path):
+            text = path.read_bytes()
+            try:
+                record = kind.model_validate_json(text)
+            except ValidationError:
+                _check_format(path, json.loads(text))
+                raise
+        _check_format(path, {"format": record.format})
+        return record
+
+    def readable(self, kind: type[R], paths: Iterable[Path]) -> list[R]:
+        """The records at `paths`, less those that cannot be read, which are noted in `damaged`."""
+        records = []
+        for path in paths:
+            try:
+                records.append(self.read(kind, path))
+            except StoreError as error:
+                self.damaged[path] = str(error)
+        return records
+
+    def write(self, path: Path, content: Record | bytes) -> None:
+        data = content if isinstance(content, bytes) else content.model_dump_json().encode() + b"\n"
+        with _writing(path), replacing(path) as partial:
+            partial.write_bytes(data)
+
+    def write_arrays(self, study: str, key: str, kind: Attachment, arrays: Arrays) -> None:
+        packed = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+        self.write(self.attachment_path(study, key, kind), safetensors.numpy.save(packed))
+
+    def write_test_set(self, test_set: TestSet) -> str:
+        key = key_of(test_set.model_dump())
+        self.write(self.root / "tests" / f"{key}.json", test_set)
+        return key
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Be the folder's only writer. The system frees the lock when its process ends, however it ends."""
+        from filelock import FileLock, Timeout
+
+        lock = FileLock(self.root / ".lock", timeout=0)
+        with _writing(self.root):
+            self.root.mkdir(parents=True, exist_ok=True)
+            try:
+                lock.acquire()
+            except Timeout:
+                raise StoreError(
+                    f"Another bench command is writing to {self.root}. Wait for it, or give this one its "
+                    "own --results folder: `bench leaderboard` can merge the two."
+                ) from None
+        try:
+            for folder in ("entries", "studies", "tests", "backbones", "plans"):
+                for partial in (self.root / folder).rglob(".*.partial"):
+                    partial.unlink()
+            yield
+        finally:
+            lock.release()
+
+
+class NewerFormatError(StoreError):
+    """A record that only a later release can read."""
+
+
+def _check_format(path: Path, content: Any) -> None:
+    version = content.get("format") if isinstance(content, dict) else None
+    if isinstance(version, int) and version > FORMAT:
+        raise NewerFormatError(
+            f"{path} has format {version}, and this bench reads up to {FORMAT}: upgrade bench."
+        )
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise StoreError(f"Cannot read {path}: {error.strerror}.") from None
+    except (ValueError, SafetensorError):
+        raise StoreError(f"{path} is damaged. Running its command again restores it.") from None
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise StoreError(
+            f"Cannot write {path}: {error.strerror}. What was written before is whole."
+        ) from None
