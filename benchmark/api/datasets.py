@@ -1,1 +1,64 @@
 """The contract of a dataset plugin."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, TypeAlias
+
+from benchmark.api.plugin import Plugin
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+    from PIL.Image import Image
+
+ImageSource: TypeAlias = "str | Path | bytes | Image | NDArray[np.uint8]"
+Column: TypeAlias = Literal["image", "label", "split", "group"]
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Sample:
+    """One labelled image."""
+
+    image: ImageSource
+    """A file's path or bytes, a PIL image, or a uint8 array: height × width, with or without channels."""
+
+    label: str | int
+    """The name of its class."""
+
+    split: str | None = None
+    """`train`, `validation` or `test`, where the split is official. Missing splits are carved from train."""
+
+    group: str | int | None = None
+    """A patient, a scene or the like. No split that bench carves divides a group."""
+
+    name: str | None = None
+    """What messages and reports call the image. By default its file's name, or else its position."""
+
+
+class DatasetPlugin(Plugin):
+    """Supplies labelled images, and whatever official splits exist. Only `samples` must be defined."""
+
+    @abstractmethod
+    def samples(self) -> Iterable[Sample] | Path:
+        """The images in any order, or the path of a layout that bench reads. May be called many times."""
+
+    def depends_on(self) -> Iterable[Path] | None:
+        """The files and folders that the samples come from.
+
+        While these are unchanged, bench need not go through the samples to see whether they have changed.
+        """
+        return None
+
+    def relabel(self, label: str) -> str | None:
+        """The class that images labelled `label` belong to, or None to leave them out."""
+        return label
+
+    def column_names(self) -> Mapping[Column, str]:
+        """Which column of a CSV or parquet file plays which part, where the usual names do not tell."""
+        return {}
+
+    def has_bursts(self) -> bool:
+        """Whether to look for near-identical shots, and keep them on one side of a carved split."""
+        return True

@@ -1,1 +1,1 @@
-"""Decoding, cache, splits and audit."""
+"""From a dataset's name to decoded pixels: reading, splits, audit and cache."""

@@ -1,0 +1,42 @@
+"""The names of classes and splits: one spelling and one order, wherever they come from."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from typing import Literal, TypeAlias
+
+SplitName: TypeAlias = Literal["train", "validation", "test"]
+SPLITS: tuple[SplitName, ...] = ("train", "validation", "test")
+
+SPLIT_SPELLINGS: dict[str, SplitName] = {
+    **dict.fromkeys(("train", "training"), SPLITS[0]),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), SPLITS[1]),
+    **dict.fromkeys(("test", "testing"), SPLITS[2]),
+}
+
+
+def split_named(text: str) -> SplitName | None:
+    return SPLIT_SPELLINGS.get(text.strip().lower())
+
+
+def clean(text: object) -> str:
+    """Text that compares as it looks: macOS stores an accent apart from its letter, and others do not."""
+    plain = str(text).strip()
+    if plain.isascii():
+        return plain
+    return unicodedata.normalize("NFC", plain.encode(errors="backslashreplace").decode())
+
+
+def in_order(names: Iterable[str]) -> list[str]:
+    """Sorted with 2 before 10."""
+    return sorted(names, key=lambda name: (re.sub(r"[0-9]+", lambda run: run[0].zfill(20), name), name))
+
+
+def some(names: Iterable[str], most: int = 5) -> str:
+    """The first few of `names`, for a message."""
+    listed = list(names)
+    return ", ".join(listed[:most]) + (f" and {len(listed) - most:,} more" if len(listed) > most else "")
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"

@@ -1,0 +1,184 @@
+"""From a dataset's name to its stream of samples."""
+
+import hashlib
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from benchmark import registry
+from benchmark.api.datasets import Column, DatasetPlugin, ImageSource, Sample
+from benchmark.data.files import file_state, walk
+from benchmark.data.labels import SPLITS, SplitName, clean, split_named
+from benchmark.data.layout import Layout
+from benchmark.data.layouts import read_layout
+from benchmark.data.parallel import Progress
+from benchmark.errors import BenchError, DataError, PluginError, describe, suggest
+from benchmark.store.keys import key_of
+
+
+class Files(DatasetPlugin):
+    """A folder, an archive or a table of the user's."""
+
+    path: Path
+    columns: dict[Column, str] = {}  # noqa: RUF012
+    group_bursts: bool = True
+
+    def samples(self) -> Path:
+        return self.path
+
+    def column_names(self) -> Mapping[Column, str]:
+        return self.columns
+
+    def has_bursts(self) -> bool:
+        return self.group_bursts
+
+
+class Item(NamedTuple):
+    """A `Sample` that has been checked, with its text in one spelling."""
+
+    image: ImageSource
+    label: str
+    split: SplitName
+    group: str
+    name: str
+
+
+@dataclass
+class Source:
+    name: str
+    address: str
+    """What opens it again, from any working directory."""
+
+    plugin: DatasetPlugin
+    progress: Progress
+
+    @property
+    def key(self) -> str:
+        return key_of(self.address, repr(self.plugin))
+
+    @cached_property
+    def layout(self) -> Layout:
+        with self._blaming_plugin():
+            found = self.plugin.samples()
+            if isinstance(found, str | Path):
+                return read_layout(Path(found).absolute(), self.plugin.column_names(), self.progress)
+            files = self.plugin.depends_on()
+            return Layout(self._plugin_samples, files=None if files is None else [Path(f) for f in files])
+
+    def items(self) -> Iterator[Item]:
+        with self._blaming_plugin():
+            for position, sample in enumerate(self.layout.samples()):
+                if not isinstance(sample, Sample):
+                    raise PluginError(
+                        f"The dataset '{self.name}' must yield Sample objects, not {type(sample).__name__}."
+                    )
+                label = "" if sample.label is None else clean(sample.label)
+                if label and (renamed := self.plugin.relabel(label)) != label:
+                    if renamed is None:
+                        continue
+                    label = clean(renamed)
+                name = clean(sample.name or _default_name(sample.image, position))
+                group = "" if sample.group is None else clean(sample.group)
+                yield Item(_detached(sample.image), label, self._split(sample.split, name), group, name)
+
+    def state(self) -> tuple[str, int | None]:
+        """A hash that changes if anything about the samples does, and their number if that came for free."""
+        code = (self.plugin.version, registry.source_hash(type(self.plugin)))
+        digest = hashlib.sha256(repr((code, self.layout.notes)).encode())
+        if self.layout.files is not None:
+            for path in self.layout.files:
+                for file in walk(path) if path.is_dir() else [path]:
+                    digest.update(os.fsencode(file_state(file)))
+            return digest.hexdigest(), None
+        total = 0
+        for item in self.items():
+            digest.update(signature(item.image) + repr(item[1:]).encode())
+            total += 1
+        return digest.hexdigest(), total
+
+    def _plugin_samples(self) -> Iterable[Sample]:
+        found = self.plugin.samples()
+        assert not isinstance(found, Path)
+        return found
+
+    def _split(self, split: str | None, name: str) -> SplitName:
+        if known := "train" if split is None else split_named(str(split)):
+            return known
+        raise DataError(
+            f"{self.name}: {name} is in the unknown split '{split}'. {suggest(str(split), SPLITS)}"
+        )
+
+    @contextmanager
+    def _blaming_plugin(self) -> Iterator[None]:
+        try:
+            yield
+        except BenchError:
+            raise
+        except Exception as error:
+            raise DataError(f"The dataset '{self.name}' cannot be read: {describe(error)}") from error
+
+
+def find_source(name: str, options: Mapping[str, Any] | None, progress: Progress) -> Source:
+    """An installed plugin goes before a path of the same name, which `./name` reaches."""
+    options = options or {}
+    known = registry.installed("dataset")
+    if name.partition(":")[0] in known:
+        return Source(name, name, registry.load_plugin("dataset", DatasetPlugin, name, options), progress)
+    if file := registry.local_file(name):
+        plugin = registry.load_plugin("dataset", DatasetPlugin, name, options)
+        short = name.rpartition(".py:")[2] if ".py:" in name else file.stem
+        return Source(short, registry.anchored(name, Path.cwd()), plugin, progress)
+    path = Path(os.path.abspath(os.path.expanduser(name)))  # noqa: PTH100, PTH111  (links keep their names)
+    if not (name and os.path.exists(path)):  # noqa: PTH110  (never raises)
+        raise DataError(_not_found(name, path, known))
+    files = Files.parse({**options, "path": path}, f"dataset '{name}': options")
+    short = path.name if path.is_dir() else path.stem.removesuffix(".tar")
+    return Source(clean(short) or "dataset", str(path), files, progress)
+
+
+def signature(image: ImageSource) -> bytes:
+    """A hash that is quick to take and changes whenever the image does."""
+    if isinstance(image, str | Path):
+        content = os.fsencode(file_state(image))
+    elif isinstance(image, bytes):
+        content = image
+    else:
+        array = np.asarray(image)
+        content = f"{array.dtype}{array.shape}".encode() + array.tobytes()
+    return hashlib.sha256(content).digest()[:16]
+
+
+def _detached(image: Any) -> ImageSource:
+    """An image that stays as it is when the plugin goes on to close its file or to refill its buffer."""
+    if isinstance(image, str | bytes):
+        return image
+    if isinstance(image, Path):
+        return image.absolute()
+    if isinstance(image, np.ndarray):
+        return image.copy()
+    from benchmark.data.decode import as_plain_data
+
+    return as_plain_data(image)
+
+
+def _default_name(image: ImageSource, position: int) -> str:
+    return Path(image).name if isinstance(image, str | Path) else f"#{position}"
+
+
+def _not_found(name: str, path: Path, plugins: Iterable[str]) -> str:
+    if Path(name).name == name and not path.suffix:
+        folders = (entry.name for entry in Path.cwd().iterdir() if entry.is_dir())
+        close = suggest(name.partition(":")[0], [*plugins, *folders])
+        hint = close if close.startswith("Did") else suggest(name, plugins)
+        return f"No dataset called '{name}' is installed, and there is no such path. {hint}"
+    try:
+        close = suggest(path.name, (entry.name for entry in path.parent.iterdir()))
+    except OSError:
+        close = ""
+    return f"There is no file or folder {path}. {close if close.startswith('Did') else ''}".strip()
