@@ -1,0 +1,133 @@
+"""Two entries side by side."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from benchmark.errors import BenchError
+from benchmark.leaderboard.exam import Exams
+from benchmark.leaderboard.grid import Column, Grid
+from benchmark.leaderboard.lookup import find_entry
+from benchmark.leaderboard.row import Row
+from benchmark.leaderboard.uncertainty import ALPHA, Difference, difference
+from benchmark.leaderboard.units import METRIC_NAMES, percent, plural, points
+from benchmark.leaderboard.views import remarks
+from benchmark.store.records import Entry, Objective
+from benchmark.store.results import Results
+
+CLASSES_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`a` less `b`."""
+
+    a: Row
+    b: Row
+    difference: Difference
+
+    def classes(self) -> list[dict[str, Any]]:
+        """Each class's part of the difference, largest first. The parts add up to it."""
+        exam = self.a.exam
+        assert exam
+        both = [self.a.predictions(), self.b.predictions()]
+        size, sample = len(exam.classes), exam.samples[self.a.metric]
+        support = np.bincount(exam.labels, minlength=size)
+        shares, recalls = [], []
+        for predicted in both:
+            by_seed = [sample.class_shares(seed) for seed in predicted]
+            shares.append(np.mean([np.pad(each, (0, size - len(each))) for each in by_seed], axis=0))
+            hits = np.bincount(exam.labels, (predicted == exam.labels).mean(axis=0), minlength=size)
+            recalls.append(hits / np.maximum(support, 1))
+        parts = shares[0] - shares[1]
+        return [
+            {
+                "class": exam.classes[index],
+                "images": int(support[index]),
+                "recall_a": float(recalls[0][index]),
+                "recall_b": float(recalls[1][index]),
+                "difference": float(parts[index]),
+            }
+            for index in np.argsort(-np.abs(parts), kind="stable")
+            if support[index]
+        ]
+
+    def as_dict(self) -> dict[str, Any]:
+        sides = {"a": self.a, "b": self.b}
+        return {
+            **{
+                key: {"id": r.entry.id, "name": r.name, "score": r.facts["score"]} for key, r in sides.items()
+            },
+            "metric": self.a.metric,
+            **difference_keys(self.difference),
+            "significant": self.difference.p < ALPHA,
+            "classes": self.classes(),
+        }
+
+    def grids(self) -> list[Grid]:
+        rows, gap = [self.a, self.b], self.difference
+        better = "A" if gap.value > 0 else "B"
+        verdict = (
+            f"{better} is significantly better." if gap.p < ALPHA else "The difference is not significant."
+        )
+        notes = [
+            f"A − B: {points(gap.value)} points, 95% interval {points(gap.low)} to {points(gap.high)}, "
+            f"p = {gap.p:.2g}.",
+            verdict,
+            "This is one test on its own. Leaderboard ranks correct for all pairs, and so are stricter.",
+        ]
+        if self.a.entry.track != self.b.entry.track:
+            notes.append("One is pretrained and the other trained from scratch.")
+        if self.a.entry.budget != self.b.entry.budget:
+            notes.append("Their budgets differ.")
+        for side, row in zip("AB", rows, strict=True):
+            assumed = ["one seed, so the deviation between seeds is assumed"] * (len(row.finals) == 1)
+            notes += [f"{side}: {remark}." for remark in remarks(row) + assumed]
+        summary = [
+            Column("", ["A", "B"], text=True),
+            Column("Entry", [row.name for row in rows], text=True, key=True),
+            Column(METRIC_NAMES[self.a.metric], [percent(row.facts["score"], 2) for row in rows]),
+            Column("Seeds", [str(len(row.finals)) for row in rows]),
+            Column("Id", [row.entry.id for row in rows], text=True),
+        ]
+        classes = [each for each in self.classes() if abs(each["difference"]) > 1e-12]
+        shown, rest = classes[:CLASSES_SHOWN], classes[CLASSES_SHOWN:]
+        by_class = [
+            Column("Class", [each["class"] for each in shown], text=True, key=True),
+            Column("Images", [str(each["images"]) for each in shown]),
+            Column("Recall A", [percent(each["recall_a"]) for each in shown]),
+            Column("Recall B", [percent(each["recall_b"]) for each in shown]),
+            Column("Points of A − B", [points(each["difference"]) for each in shown]),
+        ]
+        others = f"{plural(len(rest), 'other class')}: {points(sum(each['difference'] for each in rest))}."
+        breakdown = Grid("The classes that account for it", by_class, [others] if rest else [])
+        return [Grid("", summary, notes), *([breakdown] if shown else [])]
+
+
+def compare_entries(results: Results, a: str, b: str, metric: Objective | None = None) -> Comparison:
+    entries = [find_entry(results, name) for name in (a, b)]
+    first, second = measured_alike([(results, entry) for entry in entries], metric or entries[0].objective)
+    if first.facts["test_fingerprint"] != second.facts["test_fingerprint"]:
+        raise BenchError(f"{first.name} and {second.name} were not tested on the same images.")
+    return Comparison(first, second, paired(first, second))
+
+
+def measured_alike(entries: list[tuple[Results, Entry]], metric: Objective) -> list[Row]:
+    rows, exams = [Row(entry, results, metric) for results, entry in entries], Exams()
+    for row in rows:
+        row.measure(exams)
+        if not row.estimate:
+            raise BenchError(f"{row.name} has no test score ({'; '.join(remarks(row)) or row.status}).")
+    return rows
+
+
+def paired(first: Row, second: Row) -> Difference:
+    assert first.estimate
+    assert second.estimate
+    return difference(first.estimate, second.estimate)
+
+
+def difference_keys(gap: Difference | None) -> dict[str, float | None]:
+    values = (gap.value, gap.low, gap.high, gap.p) if gap else (None,) * 4
+    return dict(zip(("difference", "ci_low", "ci_high", "p"), values, strict=True))

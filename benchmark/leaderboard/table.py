@@ -1,0 +1,73 @@
+"""Rows that can be ranked against each other: one test set, one track."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+from math import inf
+from typing import Any
+
+from benchmark.leaderboard.exam import Exam
+from benchmark.leaderboard.row import Row
+from benchmark.leaderboard.uncertainty import ranks
+from benchmark.store.records import Objective, Track
+
+COUNTED_COSTS = ("parameters", "flops")
+TIMED_COSTS = ("latency_ms", "train_seconds")
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    """The dataset's name, with its test fingerprint if the board has several of that name."""
+    track: Track
+    metric: Objective
+    rows: list[Row]
+
+    @cached_property
+    def scored(self) -> list[Row]:
+        return [row for row in self.rows if row.estimate]
+
+    @property
+    def exam(self) -> Exam | None:
+        return self.scored[0].exam if self.scored else None
+
+    @property
+    def hardware(self) -> list[str]:
+        return sorted({row.facts["hardware"] or "unknown" for row in self.scored})
+
+    @cached_property
+    def facts(self) -> dict[str, Any]:
+        exam = self.exam
+        return {
+            "majority_baseline": exam.samples[self.metric].majority_score() if exam else None,
+            "small_classes": exam.small_classes if exam else [],
+        }
+
+    def rank(self) -> None:
+        """Give the rows their ranks and fronts, and put the best first."""
+        for row, rank in zip(
+            self.scored, ranks([r.estimate for r in self.scored if r.estimate]), strict=True
+        ):
+            row.rank = rank
+        # Times on different hardware say nothing about the models.
+        for cost in COUNTED_COSTS + (TIMED_COSTS if len(self.hardware) == 1 else ()):
+            for row in pareto_front(self.scored, cost):
+                row.fronts.append(cost)
+        self.rows.sort(key=_standing)
+        self.scored.sort(key=_standing)
+
+
+def pareto_front(rows: list[Row], cost: str) -> list[Row]:
+    """The rows that no other beats on score or cost while matching on the other, cheapest first."""
+    front: list[Row] = []
+    for _, group in groupby(sorted(rows, key=lambda row: row.facts[cost]), lambda row: row.facts[cost]):
+        alike = list(group)
+        best = max(row.facts["score"] for row in alike)
+        if not front or best > front[-1].facts["score"]:
+            front += [row for row in alike if row.facts["score"] == best]
+    return front
+
+
+def _standing(row: Row) -> tuple[float, float, float, str]:
+    score, validation = row.facts["score"], row.facts["validation_score"]
+    return row.rank or inf, -(score or 0), inf if validation is None else -validation, row.entry.model
