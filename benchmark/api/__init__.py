@@ -1,1 +1,34 @@
 """All that a plugin imports."""
+
+from benchmark.api.datasets import DatasetPlugin, Sample
+from benchmark.api.models import ModelPlugin, Task
+from benchmark.api.recipe import (
+    AdaptiveDropout,
+    Loss,
+    Optimiser,
+    Phase,
+    Policy,
+    Probe,
+    Recipe,
+    Schedule,
+    Stopping,
+)
+from benchmark.api.space import Dimension, Space
+
+__all__ = [
+    "AdaptiveDropout",
+    "DatasetPlugin",
+    "Dimension",
+    "Loss",
+    "ModelPlugin",
+    "Optimiser",
+    "Phase",
+    "Policy",
+    "Probe",
+    "Recipe",
+    "Sample",
+    "Schedule",
+    "Space",
+    "Stopping",
+    "Task",
+]

@@ -1,0 +1,69 @@
+"""The contract of a model plugin."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from benchmark.api.plugin import Plugin
+from benchmark.api.recipe import Recipe
+from benchmark.api.space import Dimension, Space
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    """What a model may know of its dataset."""
+
+    classes: int
+    train_images: int
+    image_size: int
+    """The median shorter side, in pixels."""
+
+
+class ModelPlugin(Plugin):
+    """A network, with its default recipe and search space. Only `build` is required."""
+
+    @abstractmethod
+    def build(self, task: Task, recipe: Recipe) -> "nn.Module":
+        """A network from normalised N×3×size×size images to N×classes logits, using `recipe.dropout`.
+
+        If `recipe.probe` is set, its outputs serve as features instead, and may have any width.
+        """
+
+    def recipe(self, task: Task) -> Recipe:
+        return Recipe(size=min(max(task.image_size, 16), 64))
+
+    def space(self, recipe: Recipe) -> Space:
+        """What to search, around `recipe` as the user has changed it."""
+        return {
+            "lr": Dimension(low=recipe.lr / 5, high=recipe.lr * 5, log=True),
+            "dropout": Dimension(low=0.0, high=max(0.5, recipe.dropout)),
+            "augment": Dimension(low=0.0, high=1.0),
+        }
+
+    def weights(self) -> Path | None:
+        """The file of pretrained weights, fetched if need be, or `None` for a model trained from scratch.
+
+        Called where the command runs; bench takes the file to the workers.
+        """
+        return None
+
+    def load(self, network: "nn.Module", weights: Path) -> None:
+        """Put the pretrained `weights` into a network from `build`."""
+        from safetensors.torch import load_model
+
+        load_model(network, weights)
+
+    def initialise(self, network: "nn.Module", images: "Tensor") -> None:
+        """Set starting weights from a sample of normalised training images."""
+
+    def set_dropout(self, network: "nn.Module", rate: float) -> None:
+        """Change the dropout during a training, for phases and adaptive dropout."""
+        from torch import nn
+
+        for module in network.modules():
+            if isinstance(module, nn.Dropout | nn.Dropout2d):
+                module.p = rate

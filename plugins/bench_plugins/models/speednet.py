@@ -1,0 +1,75 @@
+"""`speednet`: our recipe for small images from scratch."""
+
+import math
+from typing import TYPE_CHECKING
+
+from pydantic import PositiveInt
+
+from benchmark.api import Dimension, ModelPlugin, Optimiser, Phase, Policy, Recipe, Schedule, Space, Task
+from benchmark.errors import PluginError
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+SMALL_TASK, LARGE_TASK = 2_000, 45_000
+SMALLEST_SIZE = 9
+"""What three poolings after the stem need."""
+LR = 0.18
+HEAD_RATE_PER_IMAGE = 0.00115
+HEAD_DECAY_PER_IMAGE = 1.5e-6
+
+
+def _sized(task: Task, small: float, large: float) -> float:
+    """Between what suits a small task and a large one, on a logarithmic scale."""
+    place = math.log(task.train_images / SMALL_TASK) / math.log(LARGE_TASK / SMALL_TASK)
+    return float(small * (large / small) ** min(max(place, 0), 1))
+
+
+class SpeedNet(ModelPlugin):
+    """Small images from scratch, fast: a whitening stem and Muon, sized from the data."""
+
+    widths: tuple[PositiveInt, PositiveInt, PositiveInt] | None = None
+
+    def recipe(self, task: Task) -> Recipe:
+        size = min(max(task.image_size, 16), 64)
+        batch = min(round(_sized(task, 100, 750) / 10) * 10, max(16, task.train_images // 8))
+        fewer_images = min(max(SMALL_TASK / task.train_images, 1), 9)
+        reduced = (Phase(length=0.15, size=size * 5 // 8), Phase(length=0.35, size=size * 3 // 4))
+        return Recipe(
+            epochs=round(_sized(task, 30, 16) * fewer_images**0.5),
+            batch_size=batch,
+            lr=LR,
+            dropout=0,
+            size=size,
+            optimiser=Optimiser(
+                name="muon",
+                momentum=0.65,
+                head_rate=round(HEAD_RATE_PER_IMAGE * batch / LR, 4),
+                bias_rate=32,
+                weight_decay=round(HEAD_DECAY_PER_IMAGE * batch / LR, 6),
+            ),
+            schedule=Schedule(name="linear", warmup=0.2),
+            label_smoothing=0.25,
+            policy=Policy(
+                flip="alternate", shift=round(_sized(task, 4, 2)) / 32, brightness=0.2, contrast=0.2
+            ),
+            phases=(*reduced, Phase(length=0.5)) if size >= 28 else (Phase(length=1),),
+        )
+
+    def space(self, recipe: Recipe) -> Space:
+        return super().space(recipe) | {"lr": Dimension(low=recipe.lr / 4, high=recipe.lr * 2, log=True)}
+
+    def build(self, task: Task, recipe: Recipe) -> "nn.Module":
+        from bench_plugins.networks.speednet import Network
+
+        if min(phase.size or recipe.size for phase in recipe.phases) < SMALLEST_SIZE:
+            raise PluginError(f"speednet needs a size of at least {SMALLEST_SIZE} in every phase.")
+        first, second, third = (
+            round(_sized(task, small, large) / 16) * 16 for small, large in ((32, 64), (64, 256), (128, 768))
+        )
+        # Statistics follow about the last 1,500 images, so that they keep up with a short schedule.
+        momentum = min(max(recipe.batch_size / 1500, 0.15), 0.5)
+        return Network(self.widths or (first, second, third), task.classes, recipe.dropout, momentum)
+
+    def initialise(self, network: "nn.Module", images: "Tensor") -> None:
+        network.fit_whitening(images)  # type: ignore[operator]

@@ -1,0 +1,76 @@
+"""Any classifier of torchvision."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from bench_plugins.models.pretrained import Expected, LibraryModel
+from benchmark.api import Recipe, Task
+from benchmark.errors import PluginError, suggest
+
+if TYPE_CHECKING:
+    from torch import nn
+
+FIXED_SIZE = ("vit", "maxvit", "inception")
+TRANSFORMERS = ("vit", "maxvit", "swin", "convnext")
+WITH_AUXILIARY_HEADS = ("googlenet", "inception_v3")
+
+
+class Torchvision(LibraryModel):
+    """Any torchvision classifier, fine-tuned: torchvision:resnet18."""
+
+    def _published(self) -> Any:
+        from torchvision import models
+
+        known = models.list_models(models)
+        if self.architecture not in known:
+            raise PluginError(
+                f"torchvision has no classifier '{self.architecture}'. {suggest(self.architecture, known)}"
+            )
+        return models.get_model_weights(self.architecture).DEFAULT
+
+    def expected(self) -> Expected:
+        transforms = self._published().transforms()
+        return Expected(
+            size=transforms.crop_size[0],
+            crop=min(transforms.crop_size[0] / transforms.resize_size[0], 1),
+            mean=tuple(transforms.mean),
+            std=tuple(transforms.std),
+            resizable=not self.architecture.startswith(FIXED_SIZE),
+            transformer=self.architecture.startswith(TRANSFORMERS),
+        )
+
+    def download(self) -> Path:
+        from torch import hub
+
+        url = self._published().url
+        path = Path(hub.get_dir(), "checkpoints", url.rpartition("/")[2])
+        if not path.exists():
+            hub.load_state_dict_from_url(url, progress=False, check_hash=True, weights_only=True)
+        return path
+
+    def build(self, task: Task, recipe: Recipe) -> "nn.Module":
+        from torchvision import models
+
+        from bench_plugins.networks.torchvision_heads import replace_head
+
+        arguments = {}
+        if self.architecture in WITH_AUXILIARY_HEADS:
+            arguments = {"aux_logits": False, "init_weights": True, "transform_input": self.pretrained}
+        network: nn.Module = models.get_model(self.architecture, **arguments)
+        replace_head(network, None if recipe.probe else task.classes, recipe.dropout)
+        return network
+
+    def load(self, network: "nn.Module", weights: Path) -> None:
+        from bench_plugins.networks.checkpoints import load_body, read_checkpoint
+        from bench_plugins.networks.torchvision_heads import find_head
+
+        # The published DenseNet files spell a layer `norm.1` where the network has `norm1`.
+        old_name = re.compile(r"(denselayer\d+\.(?:norm|conv))\.([12])")
+        state = {old_name.sub(r"\1\2", name): value for name, value in read_checkpoint(weights).items()}
+        load_body(network, state, [find_head(network)[0]])
+
+    def set_dropout(self, network: "nn.Module", rate: float) -> None:
+        from bench_plugins.networks.torchvision_heads import find_head
+
+        super().set_dropout(find_head(network)[1], rate)

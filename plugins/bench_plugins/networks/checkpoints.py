@@ -1,0 +1,48 @@
+"""Putting pretrained weights into a network whose head is new."""
+
+import pickle
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import safetensors.torch
+import torch
+from safetensors import SafetensorError
+from torch import Tensor, nn
+
+from benchmark.errors import WeightsError
+
+State = dict[str, Tensor]
+
+
+def read_checkpoint(path: Path) -> State:
+    try:
+        if path.suffix.lower() == ".safetensors":
+            return safetensors.torch.load_file(path)
+        state: State = torch.load(path, map_location="cpu", weights_only=True)
+    except (SafetensorError, pickle.UnpicklingError, RuntimeError, EOFError):
+        raise WeightsError(f"{path} is neither a .safetensors file nor a PyTorch state dict.") from None
+    return state
+
+
+def timm_converted(state: State, network: nn.Module) -> State:
+    """`state` with the renaming and resampling of position embeddings that timm would apply."""
+    convert = getattr(sys.modules[type(network).__module__], "checkpoint_filter_fn", None)
+    return convert(state, network) if convert else state
+
+
+def load_body(network: nn.Module, state: State, heads: Sequence[str]) -> None:
+    """Load all but the modules named in `heads`, and refuse if anything else would stay random."""
+    prefixes = tuple(f"{head}." for head in heads)
+    try:
+        found = network.load_state_dict(
+            {k: v for k, v in state.items() if not k.startswith(prefixes)}, strict=False
+        )
+    except RuntimeError as error:
+        raise WeightsError(
+            f"The weights do not fit the network: {str(error).splitlines()[1].strip()}"
+        ) from None
+    if missing := [name for name in found.missing_keys if not name.startswith(prefixes)]:
+        raise WeightsError(
+            f"The weights are for another network: they lack {missing[0]} and {len(missing) - 1} more."
+        )

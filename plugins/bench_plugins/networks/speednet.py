@@ -1,0 +1,77 @@
+"""A wide, shallow network on whitened patches, after Jordan's airbench (arXiv 2404.00498)."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+PATCH = 2
+STEM_WIDTH = 2 * 3 * PATCH**2
+LOGIT_SCALE = 0.14
+
+
+def _convolution(inputs: int, outputs: int, kernel: int, padding: int) -> nn.Conv2d:
+    convolution = nn.Conv2d(inputs, outputs, kernel, padding=padding, bias=False)
+    nn.init.dirac_(convolution.weight.data[:inputs])
+    return convolution
+
+
+def _norm(width: int, momentum: float) -> nn.BatchNorm2d:
+    norm = nn.BatchNorm2d(width, momentum=momentum)
+    norm.weight.requires_grad_(False)
+    return norm
+
+
+class Group(nn.Module):
+    """Convolution, max pool, BN and SiLU, then a residual pair through `inner` channels."""
+
+    def __init__(
+        self, inputs: int, width: int, inner: int, kernels: tuple[int, int], momentum: float
+    ) -> None:
+        super().__init__()
+        self.widen = _convolution(inputs, width, 3, padding=0)
+        self.norm = _norm(width, momentum)
+        self.pair = nn.Sequential(
+            _convolution(width, inner, kernels[0], kernels[0] // 2),
+            _norm(inner, momentum),
+            nn.SiLU(),
+            _convolution(inner, width, kernels[1], kernels[1] // 2),
+            _norm(width, momentum),
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        # Pooling an odd side drops its last row and column, so they are not computed.
+        after = 1 - x.shape[-1] % 2
+        x = self.widen(functional.pad(x, (1, after, 1, after)))
+        x = functional.silu(self.norm(functional.max_pool2d(x, 2)))
+        return functional.silu(x + self.pair(x))
+
+
+class Network(nn.Module):
+    def __init__(self, widths: tuple[int, int, int], classes: int, dropout: float, momentum: float) -> None:
+        super().__init__()
+        first, second, third = widths
+        self.whiten = nn.Conv2d(3, STEM_WIDTH, PATCH, bias=False).requires_grad_(False)
+        self.groups = nn.Sequential(
+            Group(STEM_WIDTH, first, first, (1, 1), momentum),
+            Group(first, second, _narrowed(second, 3 / 4), (3, 1), momentum),
+            Group(second, third, _narrowed(third, 2 / 3), (3, 3), momentum),
+        )
+        self.dropout = nn.Dropout(dropout)
+        self.head = nn.Linear(third, classes, bias=False)
+
+    def fit_whitening(self, images: Tensor) -> None:
+        """Make the stem project each patch on the principal axes of patches, at unit variance, in both signs."""
+        patches = functional.unfold(images, PATCH, stride=PATCH).transpose(1, 2).flatten(0, 1)
+        variances, axes = torch.linalg.eigh((patches.T @ patches / len(patches)).cpu().double())
+        filters = (axes.T / (variances[:, None].clamp_min(0) + 5e-4).sqrt()).view(-1, 3, PATCH, PATCH)
+        self.whiten.weight.copy_(torch.cat([filters, -filters]).float())
+
+    def forward(self, images: Tensor) -> Tensor:
+        maps = self.groups(functional.silu(self.whiten(images)))
+        features = functional.max_pool2d(maps, maps.shape[-2:]).flatten(1) + maps.mean((2, 3))
+        logits: Tensor = self.head(self.dropout(features)) * LOGIT_SCALE
+        return logits
+
+
+def _narrowed(width: int, share: float) -> int:
+    return max(16, round(width * share / 16) * 16)
