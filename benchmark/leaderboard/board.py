@@ -31,6 +31,10 @@ class Board:
     problems: list[str]
     """A message for each record that could not be read."""
 
+    @property
+    def several_datasets(self) -> bool:
+        return len({table.title for table in self.tables}) > 1
+
     def rows(self) -> list[dict[str, Any]]:
         """The rows of `bench leaderboard --format json`."""
         return [row.as_dict() | table.facts for table in self.tables for row in table.rows]

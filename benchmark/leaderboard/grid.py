@@ -3,13 +3,12 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from textwrap import wrap
 
 from rich.cells import cell_len, chop_cells
 
 GAP = "  "
 NARROWEST_NAME = 16
-_UNSEEN = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNSEEN = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _MARKDOWN = re.compile(r"[\\`*_\[\]|~$#]|(?<=\w):(?=//)|(?<=www)\.|@")
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
@@ -94,7 +93,19 @@ def _markdown(text: str) -> str:
 
 
 def _paragraph(text: str, width: int) -> str:
-    return "\n".join(wrap(one_line(text), width, subsequent_indent=GAP, break_on_hyphens=False))
+    """`textwrap` would count characters, and some take two cells."""
+    lines: list[str] = []
+    for word in one_line(text).split():
+        for piece in _chopped(word, width - len(GAP)):
+            if lines and cell_len(lines[-1]) + cell_len(piece) < width:
+                lines[-1] += f" {piece}"
+            else:
+                lines.append(GAP + piece if lines else piece)
+    return "\n".join(lines)
+
+
+def _chopped(text: str, width: int) -> list[str]:
+    return [text] if cell_len(text) <= width else chop_cells(text, width)
 
 
 def _width(column: Column) -> int:
@@ -136,7 +147,7 @@ def _lines(columns: list[Column], width: int) -> list[str]:
                 line += cell + " " * space + GAP if column.text else " " * space + cell + GAP
             else:
                 # A long name runs on whole, so that it can be copied, and the row goes on below it.
-                first, *rest = chop_cells(cell, max(width - start, size))
+                first, *rest = _chopped(cell, max(width - start, size))
                 lines += [line + first, *(" " * start + piece for piece in rest)]
                 line = " " * (start + size) + GAP
             start += size + len(GAP)

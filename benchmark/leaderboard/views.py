@@ -30,7 +30,7 @@ def board_grids(board: Board) -> list[Grid]:
     """A grid for each table, the overview if there are several datasets, and the legend."""
     digits = id_length(board)
     grids = [table_grid(table, digits) for table in board.tables]
-    if len({table.title for table in board.tables}) > 1:
+    if board.several_datasets:
         grids += overview_grids(board)
     return [*grids, Grid("", [], legend(board))] if grids else [Grid("No results yet.", [])]
 

@@ -1,0 +1,104 @@
+"""Plots of an entry's search: its history, and each setting against the score."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from benchmark.leaderboard.units import METRIC_NAMES, setting
+from benchmark.report.plots import BLUE, GREY, ORANGE, RED, Plot, Printer, canvas, label, logarithmic
+from benchmark.search.importance import FEWEST_TRIALS, importance
+from benchmark.store.records import Study, Training, Trial
+
+MARKS: dict[str, dict[str, Any]] = {
+    "complete": {"color": BLUE, "marker": "o"},
+    "pruned": {"color": GREY, "marker": "o", "markerfacecolor": "none"},
+    "winner": {"color": ORANGE, "marker": "*", "markersize": 11},
+}
+
+
+@dataclass(frozen=True)
+class Search:
+    study: Study
+    trials: list[Trial]
+    winner: int | None
+
+    def winning_training(self) -> Training | None:
+        return next((t.trainings[-1] for t in self.trials if t.number == self.winner and t.trainings), None)
+
+    def state(self, trial: Trial) -> str:
+        if trial.error or not trial.trainings or not trial.trainings[-1].validation:
+            return "failed"
+        if trial.number == self.winner:
+            return "winner"
+        return "complete" if trial.trainings[-1].epochs == self.study.recipe.get("epochs") else "pruned"
+
+    def score(self, trial: Trial) -> float:
+        return 100 * float(getattr(trial.trainings[-1].validation, self.study.objective))
+
+
+def search_plots(search: Search, name: str, printer: Printer) -> Iterator[Plot]:
+    if len(search.trials) < 2:
+        return
+    caption = "Trial 0 is the default recipe. A pruned trial shows its score after a shorter training."
+    yield printer(_history(search), f"{name}-search", caption)
+    found = importance(search.study, search.trials)
+    if found:
+        caption = f"Importance is rough: from {found.trials} trials of {found.epochs:g} epochs."
+    else:
+        caption = f"Importance needs {FEWEST_TRIALS} trials of one length, with different scores."
+    for index, key in enumerate(search.study.space, 1):
+        share = f": importance {found.shares[key]:.0%}" if found and key in found.shares else ""
+        figure = _setting(search, key, label(key, 16) + share)
+        yield printer(figure, f"{name}-setting-{index}-{key[:24]}", caption if index == 1 else "")
+
+
+def _scatter(search: Search, title: str, x: str, place: Callable[[Trial], Any]) -> tuple[Figure, Axes]:
+    figure, axes = canvas(title, x, f"Validation {METRIC_NAMES[search.study.objective].lower()}, %")
+    placed = [(trial, at) for trial in search.trials if (at := place(trial)) is not None]
+    for state, style in MARKS.items():
+        if points := [(at, search.score(trial)) for trial, at in placed if search.state(trial) == state]:
+            axes.plot(*zip(*points, strict=True), linestyle="", label=state, **style)
+    # A failure has no score, so it is marked on the axis and not at 0.
+    if failed := [at for trial, at in placed if search.state(trial) == "failed"]:
+        on_axis = axes.get_xaxis_transform()
+        axes.plot(failed, [0] * len(failed), "x", color=RED, transform=on_axis, clip_on=False, label="failed")
+    return figure, axes
+
+
+def _history(search: Search) -> Figure:
+    figure, axes = _scatter(search, "Search history", "Trial", lambda trial: trial.number)
+    if full := [trial for trial in search.trials if search.state(trial) in ("complete", "winner")]:
+        best = list(accumulate(map(search.score, full), max))
+        numbers = [trial.number for trial in (*full, search.trials[-1])]
+        axes.step(numbers, [*best, best[-1]], where="post", color=BLUE, linewidth=1, zorder=1)
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    low, high = axes.get_ylim()
+    axes.set_ylim(low - 0.2 * (high - low), high)
+    axes.legend(loc="lower center", ncols=4, handletextpad=0.2, handlelength=1, columnspacing=0.5, fontsize=7)
+    return figure
+
+
+def _setting(search: Search, key: str, title: str) -> Figure:
+    bounds = search.study.space[key]
+    values = [trial.settings[key] for trial in search.trials if key in trial.settings]
+    if "choices" in bounds:
+        names = list(dict.fromkeys(map(str, [*bounds["choices"], *values])))
+        places = {t.number: names.index(str(t.settings[key])) for t in search.trials if key in t.settings}
+        figure, axes = _scatter(search, title, label(key), lambda trial: places.get(trial.number))
+        axes.set_xticks(range(len(names)), [label(name, max(6, 28 // len(names))) for name in names])
+        axes.set_xlim(-0.5, len(names) - 0.5)
+        return figure
+
+    def number(value: Any) -> float | None:
+        return value if isinstance(value, int | float) and (value > 0 or not bounds.get("log")) else None
+
+    figure, axes = _scatter(search, title, label(key), lambda trial: number(trial.settings.get(key)))
+    if bounds.get("log"):
+        reached = [bounds["low"], bounds["high"], *filter(None, map(number, values))]
+        logarithmic(axes, min(reached), max(reached), setting)
+    return figure

@@ -1,0 +1,48 @@
+import pytest
+
+from benchmark.errors import BenchError
+from benchmark.leaderboard.lookup import find_entry
+from benchmark.store.results import Results
+from tests.support.records import add_entry, make_test_set
+
+
+def test_an_entry_is_found_by_id_or_by_name(tmp_path):
+    old = add_entry(tmp_path, "timm:hf-hub:org/net", dataset="hf:org/pets", id="abc123")
+    new = add_entry(tmp_path, "timm:hf-hub:org/net", dataset="hf:org/pets", id="abd456")
+    results = Results(tmp_path)
+    assert find_entry(results, "abc123") == find_entry(results, "abc") == old
+    assert find_entry(results, "hf:org/pets/timm:hf-hub:org/net") == find_entry(results, "hf:org/pets") == new
+    for name, message in (
+        ("ab", "several entries.*abc123"),
+        ("hf:org/pet", "Did you mean"),
+        ("", "No entry"),
+    ):
+        with pytest.raises(BenchError, match=message):
+            find_entry(results, name)
+
+
+def test_a_dataset_means_its_best_on_validation_not_on_test(tmp_path):
+    lucky = add_entry(tmp_path, "lucky", 0.9, trials=1)
+    better = lucky.validation.model_copy(update={"accuracy": 0.95})
+    chosen = add_entry(tmp_path, "chosen", 0.6, trials=1, validation=better)
+    best = better.model_copy(update={"accuracy": 1.0})
+    add_entry(tmp_path, "no weights", seeds=0, trials=1, validation=best)
+    add_entry(tmp_path, "failed", trials=1, validation=best, status="failed")
+    assert find_entry(Results(tmp_path), "pets") == chosen
+
+
+def test_the_test_score_never_stands_in_for_validation(tmp_path):
+    add_entry(tmp_path, "a", 0.9)
+    add_entry(tmp_path, "b", 0.5)
+    with pytest.raises(BenchError, match="no validation scores"):
+        find_entry(Results(tmp_path), "pets")
+
+
+def test_datasets_of_one_name_are_told_apart_by_path(tmp_path, monkeypatch):
+    first = add_entry(tmp_path, dataset_source=str(tmp_path / "a" / "pets"))
+    add_entry(tmp_path, dataset_source=str(tmp_path / "b" / "pets"), test_set=make_test_set([9, 9]))
+    monkeypatch.chdir(tmp_path)
+    assert find_entry(Results(tmp_path), "a/pets") == find_entry(Results(tmp_path), "./a/pets/net") == first
+    for name in ("pets", "pets/net"):
+        with pytest.raises(BenchError, match="several entries"):
+            find_entry(Results(tmp_path), name)
