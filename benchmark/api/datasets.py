@@ -62,3 +62,16 @@ class DatasetPlugin(Plugin):
     def has_bursts(self) -> bool:
         """Whether to look for near-identical shots, and keep them on one side of a carved split."""
         return True
+
+
+class FileDataset(DatasetPlugin):
+    """A plugin whose `samples` is a path, with the options that bench gives to any path."""
+
+    columns: dict[Column, str] = {}  # noqa: RUF012
+    group_bursts: bool = True
+
+    def column_names(self) -> Mapping[Column, str]:
+        return self.columns
+
+    def has_bursts(self) -> bool:
+        return self.group_bursts

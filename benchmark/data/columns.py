@@ -27,7 +27,7 @@ def match_columns(header: Sequence[str], chosen: Mapping[Column, str]) -> dict[C
         names = (
             [_plain(chosen[part])] if part in chosen else [n for n in map(_plain, usual) if n not in taken]
         )
-        if name := next((name for name in names if name in plain), None):
+        if name := next((name for name in names if name and name in plain), None):
             found[part] = plain.index(name)
     return found
 
@@ -36,7 +36,7 @@ def check_columns(
     found: Mapping[Column, int], header: Sequence[str], chosen: Mapping[Column, str], where: str
 ) -> None:
     for part, name in chosen.items():
-        if part not in found:
+        if name and part not in found:
             raise DataError(f"{where} has no column '{name}'. {suggest(name, header)}")
     for needed in ("image", "label"):
         if needed not in found:

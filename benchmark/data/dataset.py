@@ -17,7 +17,7 @@ from benchmark.store.keys import key_of
 
 __all__ = ["Audit", "Dataset", "Progress", "Split", "SplitName", "check_source", "open_dataset"]
 
-INDEX_REVISION = 1
+INDEX_REVISION = 2
 """Raise it when the same source would get another index or manifest."""
 
 PIXELS_REVISION = 1

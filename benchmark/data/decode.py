@@ -2,14 +2,17 @@
 
 import hashlib
 import io
+import os
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pillow_heif
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from benchmark.api.datasets import ImageSource
 from benchmark.errors import DataError
@@ -91,9 +94,32 @@ def fit(image: Image.Image, size: int, crop: float | None) -> NDArray[np.uint8]:
 
 def load(source: ImageSource, needed: float = 0) -> Picture:
     """Decode and identify an image, keeping a shorter side of at least `needed` if it has one."""
-    name = str(source) if isinstance(source, str | Path) else "An image"
+    if isinstance(source, Image.Image):
+        source = from_pillow(source)
+    if isinstance(source, str | Path):
+        with _explaining(str(source)):
+            return _load(_read(Path(source)), needed)
+    with _explaining("An image"):
+        return _load(source, needed)
+
+
+def from_pillow(image: object) -> Path | NDArray[np.uint8]:
+    """The file of a PIL image that has only been opened, so that it counts as that file; else its pixels."""
+    if not isinstance(image, Image.Image):
+        raise DataError(
+            f"An image must be a path, bytes, a PIL image or an array, not {type(image).__name__}."
+        )
+    if isinstance(image, ImageFile.ImageFile) and image.filename and image.tile and not image.tell():
+        return Path(os.fsdecode(image.filename))
+    with _explaining("An image"):
+        _check_size(*image.size)
+        return np.asarray(_upright_rgb(image))
+
+
+@contextmanager
+def _explaining(name: str) -> Iterator[None]:
     try:
-        return _load(_read(Path(source)) if isinstance(source, str | Path) else source, needed)
+        yield
     except UnreadableImage as error:
         raise type(error)(error.reason, name) from None
     except Image.DecompressionBombError:
@@ -106,13 +132,11 @@ def load(source: ImageSource, needed: float = 0) -> Picture:
         raise UnreadableImage(f"truncated or damaged ({str(error).strip()})", name) from error
 
 
-def as_plain_data(image: object) -> NDArray[np.uint8]:
-    """The pixels of a PIL image."""
-    if not isinstance(image, Image.Image):
-        raise DataError(
-            f"A sample's image must be a path, bytes, a PIL image or an array, not {type(image).__name__}."
-        )
-    return np.asarray(_upright_rgb(image))
+def _check_size(width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise OversizedImage(f"its {width:,} × {height:,} pixels are past the limit of {MAX_PIXELS:,}")
+    if not width * height:
+        raise UnreadableImage("it has no pixels")
 
 
 def _read(path: Path) -> bytes:
@@ -127,13 +151,10 @@ def _read(path: Path) -> bytes:
         raise UnreadableImage(str(error.strerror).lower()) from None
 
 
-def _load(source: bytes | Image.Image | NDArray[np.uint8], needed: float) -> Picture:
+def _load(source: bytes | NDArray[np.uint8], needed: float) -> Picture:
     image = _open(source)
     width, height = image.size
-    if width * height > MAX_PIXELS:
-        raise OversizedImage(f"its {width:,} × {height:,} pixels are past the limit of {MAX_PIXELS:,}")
-    if not width * height:
-        raise UnreadableImage("it has no pixels")
+    _check_size(width, height)
     factor = reduction(min(width, height), needed)
     if isinstance(source, bytes) and image.format in ("JPEG", "MPO"):
         image.draft(None, (width // factor, height // factor))
@@ -147,9 +168,7 @@ def _load(source: bytes | Image.Image | NDArray[np.uint8], needed: float) -> Pic
     return Picture(upright.reduce(factor) if factor > 1 else upright, digest.digest()[:16], *upright.size)
 
 
-def _open(source: bytes | Image.Image | NDArray[np.uint8]) -> Image.Image:
-    if isinstance(source, Image.Image):
-        return source
+def _open(source: bytes | NDArray[np.uint8]) -> Image.Image:
     if isinstance(source, bytes):
         if not source:
             raise UnreadableImage("empty file")

@@ -4,14 +4,17 @@ import sqlite3
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
 from benchmark.api.datasets import ImageSource
 from benchmark.data import cache
+from benchmark.data.bursts import THUMBNAIL_BYTES, thumbnail
 from benchmark.data.decode import OversizedImage, UnreadableImage, load
 from benchmark.data.parallel import mapped
 from benchmark.data.sources import Item, signature
@@ -26,6 +29,7 @@ _SCHEMA = """
 PRAGMA page_size = 16384;
 CREATE TABLE IF NOT EXISTS facts (signature BLOB PRIMARY KEY, id, width, height) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS previews (id BLOB PRIMARY KEY, width, height, rgb);
+CREATE TABLE IF NOT EXISTS thumbnails (id BLOB PRIMARY KEY, bytes);
 """
 
 
@@ -44,6 +48,7 @@ class _Job(NamedTuple):
 class _Finding(NamedTuple):
     facts: Facts
     preview: tuple[int, int, bytes] | None
+    thumbnail: bytes | None
 
 
 class Index:
@@ -54,10 +59,10 @@ class Index:
         self._database = database
         self._seen: set[bytes] = set()
 
-    def examine(self, items: Iterable[Item]) -> Iterator[tuple[Item, Facts | str]]:
+    def examine(self, items: Iterable[Item], thumbnails: bool) -> Iterator[tuple[Item, Facts | str]]:
         """Each item with its facts, or with the reason why it cannot be read."""
         saved, roomy = time.monotonic(), cache.has_space(_ROOM_FOR_PREVIEWS)
-        for job, found in mapped(_examine, map(self._job, items), _weight):
+        for job, found in mapped(partial(_examine, thumbnails=thumbnails), map(self._job, items), _weight):
             if isinstance(found, _Finding):
                 self._remember(job.signature, found if roomy else found._replace(preview=None))
                 found = found.facts
@@ -71,12 +76,22 @@ class Index:
         found = row.fetchone()
         return Image.frombytes("RGB", found[:2], found[2]) if found else None
 
+    def thumbnails(self, ids: Iterable[bytes]) -> NDArray[np.uint8]:
+        """A row for each image, for `find_bursts`."""
+        joined = bytearray()
+        for image_id in ids:
+            joined += self._database.execute(
+                "SELECT bytes FROM thumbnails WHERE id = ?", (image_id,)
+            ).fetchone()[0]
+        return np.frombuffer(joined, np.uint8).reshape(-1, THUMBNAIL_BYTES)
+
     def forget_unseen(self) -> None:
         """Drop the images that `examine` did not meet, which have been edited or removed."""
         known = self._database.execute("SELECT signature FROM facts")
         if gone := [row for row in known if row[0] not in self._seen]:
             self._database.executemany("DELETE FROM facts WHERE signature = ?", gone)
-            self._database.execute("DELETE FROM previews WHERE id NOT IN (SELECT id FROM facts)")
+            for table in ("previews", "thumbnails"):
+                self._database.execute(f"DELETE FROM {table} WHERE id NOT IN (SELECT id FROM facts)")
 
     def _job(self, item: Item) -> _Job:
         mark = signature(item.image)
@@ -87,6 +102,10 @@ class Index:
 
     def _remember(self, mark: bytes, found: _Finding) -> None:
         self._database.execute("INSERT OR IGNORE INTO facts VALUES (?, ?, ?, ?)", (mark, *found.facts))
+        if found.thumbnail:
+            self._database.execute(
+                "INSERT OR IGNORE INTO thumbnails VALUES (?, ?)", (found.facts.id, found.thumbnail)
+            )
         if found.preview:
             row = (found.facts.id, *found.preview)
             self._database.execute("INSERT OR IGNORE INTO previews VALUES (?, ?, ?, ?)", row)
@@ -123,9 +142,9 @@ def _weight(job: _Job) -> int:
     return 0 if job.known and isinstance(job.item.image, str | Path) else bytes_of(job.item.image)
 
 
-def _examine(job: _Job) -> Facts | _Finding | str:
-    if job.known:
-        return job.known
+def _examine(job: _Job, thumbnails: bool) -> Facts | _Finding | str:
+    if settled := job.item.problem or job.known:
+        return settled
     try:
         picture = load(job.item.image)
     except OversizedImage as error:
@@ -135,4 +154,6 @@ def _examine(job: _Job) -> Facts | _Finding | str:
     image = picture.image
     keep = picture.width * picture.height <= _TINY_PIXELS or min(image.size) >= _USEFUL_SIDE
     facts = Facts(picture.id, picture.width, picture.height)
-    return _Finding(facts, (*image.size, image.tobytes()) if keep else None)
+    return _Finding(
+        facts, (*image.size, image.tobytes()) if keep else None, thumbnail(image) if thumbnails else None
+    )

@@ -19,6 +19,11 @@ def split_named(text: str) -> SplitName | None:
     return SPLIT_SPELLINGS.get(text.strip().lower())
 
 
+def split_mentioned(name: str) -> SplitName | None:
+    """The split in a name such as `train-00000-of-00002` or `Training set`."""
+    return next(filter(None, map(split_named, re.split(r"[\W\d_]+", name))), None)
+
+
 def clean(text: object) -> str:
     """Text that compares as it looks: macOS stores an accent apart from its letter, and others do not."""
     plain = str(text).strip()

@@ -5,6 +5,7 @@ import json
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 from zipfile import BadZipFile
 
 import numpy as np
@@ -14,6 +15,17 @@ from benchmark.data.labels import SPLITS, SplitName
 from benchmark.folders import replacing
 
 _ARRAYS = ("ids", "labels", "groups", "sizes")
+
+
+class Row(NamedTuple):
+    """A readable image, on its way into a split. Rows sort by content first."""
+
+    id: bytes
+    label: str
+    name: str
+    group: str
+    width: int
+    height: int
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ from typing import Any
 
 from benchmark.api.datasets import Column, Sample
 from benchmark.data.columns import check_columns, match_columns
-from benchmark.data.labels import SplitName, some, split_named
+from benchmark.data.labels import SplitName, some, split_mentioned
 from benchmark.data.layout import Layout
 from benchmark.errors import DataError
 
@@ -37,8 +37,7 @@ def read_parquet(root: Path, files: Sequence[Path], columns: Mapping[Column, str
 
 def _split_of(path: Path) -> SplitName | None:
     """As in `data/train-00000-of-00002.parquet` or `default/train/0000.parquet`."""
-    words = (word for part in reversed(path.parts) for word in re.split(r"[\W\d_]+", part))
-    return next(filter(None, map(split_named, words)), None)
+    return next(filter(None, map(split_mentioned, reversed(path.parts))), None)
 
 
 def _check_one_configuration(root: Path, splits: Mapping[Path, SplitName | None]) -> None:
@@ -104,7 +103,7 @@ def _image(cell: Any, folder: Path) -> tuple[bytes, str]:
         content, name = cell, ""
     if not isinstance(content, bytes | None):
         raise DataError(
-            f"The parquet files in {folder} must hold the images' bytes, not {type(content).__name__} values. "
+            f"The parquet files in {folder} must hold images' bytes, not {type(content).__name__} values. "
             "To list image files by path, use a CSV."
         )
     return content or b"", name
@@ -115,6 +114,8 @@ def _label(cell: Any, class_names: Sequence[str] | None, where: str) -> str:
         raise DataError(f"{where} has several labels. bench needs one class for each image.")
     if cell is None or cell != cell or (class_names and cell == -1):  # -1 is the Hub's mark of a hidden label
         return ""
+    if isinstance(cell, float) and cell.is_integer():  # pandas turns whole numbers to floats beside a gap
+        cell = int(cell)
     if not (class_names and isinstance(cell, int)):
         return str(cell)
     if not 0 <= cell < len(class_names):

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from benchmark import registry
-from benchmark.api.datasets import Column, DatasetPlugin, ImageSource, Sample
+from benchmark.api.datasets import DatasetPlugin, FileDataset, ImageSource, Sample
 from benchmark.data.files import file_state, walk
 from benchmark.data.labels import SPLITS, SplitName, clean, split_named
 from benchmark.data.layout import Layout
@@ -21,22 +21,16 @@ from benchmark.data.parallel import Progress
 from benchmark.errors import BenchError, DataError, PluginError, describe, suggest
 from benchmark.store.keys import key_of
 
+NO_LABEL = "no label"
 
-class Files(DatasetPlugin):
+
+class Files(FileDataset):
     """A folder, an archive or a table of the user's."""
 
     path: Path
-    columns: dict[Column, str] = {}  # noqa: RUF012
-    group_bursts: bool = True
 
     def samples(self) -> Path:
         return self.path
-
-    def column_names(self) -> Mapping[Column, str]:
-        return self.columns
-
-    def has_bursts(self) -> bool:
-        return self.group_bursts
 
 
 class Item(NamedTuple):
@@ -47,6 +41,8 @@ class Item(NamedTuple):
     split: SplitName
     group: str
     name: str
+    problem: str
+    """Why it must be left out, if that is plain without decoding it."""
 
 
 @dataclass
@@ -60,7 +56,7 @@ class Source:
 
     @property
     def key(self) -> str:
-        return key_of(self.address, repr(self.plugin))
+        return key_of(self.address, repr(self.plugin), self.plugin.has_bursts())
 
     @cached_property
     def layout(self) -> Layout:
@@ -85,7 +81,8 @@ class Source:
                     label = clean(renamed)
                 name = clean(sample.name or _default_name(sample.image, position))
                 group = "" if sample.group is None else clean(sample.group)
-                yield Item(_detached(sample.image), label, self._split(sample.split, name), group, name)
+                image, problem = _detached(sample.image) if label else (b"", NO_LABEL)
+                yield Item(image, label, self._split(sample.split, name), group, name, problem)
 
     def state(self) -> tuple[str, int | None]:
         """A hash that changes if anything about the samples does, and their number if that came for free."""
@@ -154,17 +151,20 @@ def signature(image: ImageSource) -> bytes:
     return hashlib.sha256(content).digest()[:16]
 
 
-def _detached(image: Any) -> ImageSource:
-    """An image that stays as it is when the plugin goes on to close its file or to refill its buffer."""
-    if isinstance(image, str | bytes):
-        return image
-    if isinstance(image, Path):
-        return image.absolute()
+def _detached(image: Any) -> tuple[ImageSource, str]:
+    """An image that outlives the plugin's open file or reused buffer, and any reason why there is none."""
+    if isinstance(image, str | bytes | Path):
+        return image, ""
     if isinstance(image, np.ndarray):
-        return image.copy()
-    from benchmark.data.decode import as_plain_data
+        return image.copy(), ""
+    from benchmark.data.decode import OversizedImage, UnreadableImage, from_pillow
 
-    return as_plain_data(image)
+    try:
+        return from_pillow(image), ""
+    except OversizedImage:
+        raise
+    except UnreadableImage as error:
+        return b"", error.reason
 
 
 def _default_name(image: ImageSource, position: int) -> str:
