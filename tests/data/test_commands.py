@@ -1,0 +1,50 @@
+import json
+
+import typer
+from typer.testing import CliRunner
+
+from benchmark.cli import data
+from tests.data.pictures import scenes, write
+
+app = typer.Typer()
+app.command()(data.inspect)
+app.command()(data.cache)
+
+
+def bench(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout
+
+
+def test_inspect_as_json(tmp_path):
+    files = scenes({"a": 10, "b": 15})
+    write(tmp_path, {**files, "a/empty.jpg": b"", "b/copy.png": files["b/0.png"]})
+    shown = json.loads(bench("inspect", tmp_path, "--format", "json"))
+    assert shown["classes"] == ["a", "b"]
+    assert shown["splits"] == {"train": 16, "validation": 5, "test": 5}
+    assert shown["class_counts"]["a"] == {"train": 6, "validation": 2, "test": 2}
+    assert shown["skipped"] == [{"path": "a/empty.jpg", "reason": "empty file"}]
+    assert [same["paths"] for same in shown["duplicates"]] == [["b/0.png", "b/copy.png"]]
+    assert shown["image_sizes"]["median"] == [40, 32]
+    assert shown["fingerprint"] in bench("inspect", tmp_path)
+
+
+def test_inspect_shows_names_as_text(tmp_path):
+    shown = bench("inspect", write(tmp_path, scenes({"[bold]a": 10, "b\x1b[2J": 10})))
+    rows = [line.split() for line in shown.splitlines()]
+    assert ["[bold]a", "6", "2", "2"] in rows
+    assert "\x1b" not in shown
+
+
+def test_inspect_takes_column_names(tmp_path):
+    files = scenes({"x": 10})
+    table = "scan,side,age\n" + "".join(f"{name},{'LR'[at % 2]},40\n" for at, name in enumerate(files))
+    write(tmp_path, {**files, "scans.csv": table.encode()})
+    shown = bench("inspect", tmp_path, "--column", "image=scan", "--column", "label=side", "--format", "json")
+    assert json.loads(shown)["classes"] == ["L", "R"]
+
+
+def test_cache_shows_its_size_and_clears(tmp_path):
+    bench("inspect", write(tmp_path, scenes({"a": 5, "b": 5})))
+    held = json.loads(bench("cache", "--format", "json"))["bytes"]["index"]
+    assert json.loads(bench("cache", "--clear", "--format", "json"))["freed"] == held > 0
+    assert "0.0 kB in all" in bench("cache")

@@ -1,0 +1,144 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image, ImageDraw, ImageEnhance
+
+from benchmark.data.carving import carve
+from benchmark.data.dataset import open_dataset
+from benchmark.errors import DataError
+from tests.data.pictures import encoded, homes, labels, noted, scene, scenes, sizes, write
+
+quick = settings(derandomize=True, database=None, deadline=None, max_examples=100)
+
+
+@quick
+@given(st.lists(st.tuples(st.sampled_from("abcd"), st.integers(0, 30)), max_size=80))
+def test_carving_keeps_groups_whole_and_every_class_in_train(images):
+    held = carve([label for label, _ in images], [group for _, group in images])
+    kept = [image for at, image in enumerate(images) if at not in held]
+    assert not {group for _, group in kept} & {images[at][1] for at in held}
+    assert {label for label, _ in kept} == {label for label, _ in images}
+
+
+@quick
+@given(st.lists(st.integers(3, 200), min_size=1, max_size=8), st.integers(1, 150))
+def test_carving_takes_a_fifth_of_each_class_up_to_a_limit(counts, most):
+    classes = [str(label) for label, count in enumerate(counts) for _ in range(count)]
+    held = carve(classes, range(len(classes)))
+    assert Counter(classes[at] for at in held) == {str(label): round(n / 5) for label, n in enumerate(counts)}
+    assert len(carve(classes, range(len(classes)), most)) == min(most, len(held))
+
+
+def test_a_class_of_few_large_groups_is_still_scored():
+    assert len(carve(["a"] * 30, [at // 15 for at in range(30)])) == 15
+
+
+def test_a_class_of_two_images_trains_and_is_flagged(tmp_path):
+    dataset = open_dataset(str(write(tmp_path, scenes({"common": 50, "rare": 2}))))
+    assert (sizes(dataset), dataset.imbalance) == ([34, 8, 10], 16)
+    assert noted(dataset, "no test images: rare.")
+
+
+def test_test_labels_change_nothing_about_train_or_validation(tmp_path):
+    train = scenes({"train/a": 15, "train/b": 15})
+    test = [*scenes({"test": 5}, 100).values(), train["train/a/0.png"]]
+    one, other = (
+        open_dataset(
+            str(write(tmp_path / order, train | {f"test/{order[at]}/{at}.png": test[at] for at in range(6)}))
+        )
+        for order in ("00aabb", "bba00a")
+    )
+    assert one.classes == other.classes == ["a", "b"]
+    assert one.test.fingerprint != other.test.fingerprint
+    assert one.pixels("test", 8, None) == other.pixels("test", 8, None)
+    for name in ("train", "validation"):
+        for key in ("fingerprint", "names", "labels", "groups"):
+            assert np.array_equal(getattr(one.splits[name], key), getattr(other.splits[name], key))
+
+
+def test_copies_are_shown_and_never_split(tmp_path):
+    files = scenes({"a": 15, "b": 15})
+    copies = {f"{'ab'[at % 2]}/copy of {at}.bmp": encoded(scene(at), "BMP") for at in range(15)}
+    dataset = open_dataset(str(write(tmp_path, files | copies)))
+    assert [len(set(same["splits"])) for same in dataset.audit.duplicates] == [1] * 15
+    assert noted(dataset, "more than one label in 7 cases")
+
+
+def test_copies_across_given_splits_are_kept_and_counted(tmp_path):
+    files = scenes({"train/a": 5, "train/b": 5, "test/b": 1})
+    dataset = open_dataset(str(write(tmp_path, files | {"test/a/leak.png": files["train/a/0.png"]})))
+    assert labels(dataset)["test/a/leak.png"] == "a"
+    assert [same["paths"] for same in dataset.audit.duplicates] == [["train/a/0.png", "test/a/leak.png"]]
+    assert noted(dataset, "more than one split in 1 case")
+
+
+def test_bad_images_are_left_out_and_named(tmp_path):
+    good = scenes({"a": 10, "b": 10})
+    bad = {
+        "a/cut.jpg": encoded(scene(99, (200, 200)), "JPEG")[:2000],
+        "a/empty.png": b"",
+        "b/page.jpg": b"<html>",
+    }
+    (write(tmp_path / "bad", good | bad) / "b" / "link.png").symlink_to(tmp_path / "gone.png")
+    dataset = open_dataset(str(tmp_path / "bad"))
+    assert dataset.fingerprint == open_dataset(str(write(tmp_path / "good", good))).fingerprint
+    reasons = {image["path"]: image["reason"].split()[0] for image in dataset.audit.skipped}
+    assert reasons == {
+        "a/cut.jpg": "truncated",
+        "a/empty.png": "empty",
+        "b/link.png": "missing",
+        "b/page.jpg": "not",
+    }
+    assert noted(dataset, "Left out 4 images", *reasons)
+    with pytest.raises(DataError, match="10 of the 30 images of bad cannot be used"):
+        open_dataset(str(write(tmp_path / "bad", {f"b/{at}.jpg": b"" for at in range(6)})))
+
+
+def shot(subject, random):
+    """A hand-held photograph: a little moved, turned and differently exposed."""
+    left, top = random.integers(8, 14, size=2).tolist()
+    image = scene(subject, (180, 140)).rotate(random.uniform(-1, 1)).crop((left, top, left + 160, top + 120))
+    return encoded(ImageEnhance.Brightness(image).enhance(random.uniform(0.9, 1.1)), "JPEG")
+
+
+@pytest.mark.parametrize(("subjects", "shots"), [(10, 4), (3, 12)])
+def test_a_burst_stays_in_one_split(tmp_path, subjects, shots):
+    random = np.random.default_rng(0)
+    bursts = [
+        [f"{'ab'[subject % 2]}/{subject}-{at}.jpg" for at in range(shots)] for subject in range(2 * subjects)
+    ]
+    write(tmp_path, {name: shot(subject, random) for subject, names in enumerate(bursts) for name in names})
+    dataset = open_dataset(str(tmp_path))
+    assert sorted(map(sorted, dataset.audit.bursts)) == sorted(map(sorted, bursts))
+    assert all(len({homes(dataset)[name] for name in burst}) == 1 for burst in bursts)
+    assert len(set(dataset.test.groups)) == len(dataset.test) / shots
+    assert open_dataset(str(tmp_path), {"group_bursts": False}).audit.bursts == []
+
+
+def test_bursts_are_found_in_a_class_too_large_to_search_whole():
+    from benchmark.data.bursts import find_bursts, thumbnail
+
+    originals = np.array([np.frombuffer(thumbnail(scene(seed)), np.uint8) for seed in range(2500)])
+    again = (originals[:100] + np.random.default_rng(0).normal(0, 2, originals[:100].shape)).clip(0, 255)
+    found = find_bursts(np.concatenate([originals, again.astype(np.uint8)])).bursts
+    assert np.array_equal(found[:100], found[2500:])
+    assert len(set(found)) == 2500
+
+
+def test_look_alikes_stay_apart(tmp_path):
+    random = np.random.default_rng(0)
+    files = {}
+    for at in range(25):
+        plate = Image.new("RGB", (96, 96), "white")
+        ImageDraw.Draw(plate).ellipse((8, 8, 88, 88), fill="grey")
+        plate.paste(scene(at, (40, 40)), (28, 28))
+        files[f"plates/{at}.png"] = encoded(plate)
+        stripes = np.tile([60] * 8 + [180] * 8, (64, 4)) + random.integers(-30, 30, (64, 64))
+        files[f"stripes/{at}.png"] = encoded(Image.fromarray(stripes.astype(np.uint8)))
+        files[f"blank/{at}.png"] = encoded(Image.new("L", (32, 32), 100 + at))
+    dataset = open_dataset(str(write(tmp_path, files)))
+    assert (dataset.audit.bursts, sizes(dataset)) == ([], [48, 12, 15])
+    assert noted(dataset, "nearly all the same picture", ": stripes.")
