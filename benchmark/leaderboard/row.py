@@ -9,7 +9,7 @@ from benchmark.errors import StoreError
 from benchmark.leaderboard.exam import Exam, Exams
 from benchmark.leaderboard.sample import Array
 from benchmark.leaderboard.uncertainty import Estimate, estimate
-from benchmark.store.records import Entry, Final, Objective, Scores
+from benchmark.store.records import Entry, Final, Objective, Scores, Training
 from benchmark.store.results import Results
 
 
@@ -23,6 +23,7 @@ class Row:
     damage: str | None = None
     exam: Exam | None = None
     finals: list[Final] = field(default_factory=list)
+    """Without their curves, which `trainings` has."""
     estimates: dict[Objective, Estimate] = field(default_factory=dict)
     """Of accuracy and of `metric`; empty if the row has no test score."""
     rank: int | None = None
@@ -38,7 +39,7 @@ class Row:
         try:
             exam = exams.of(self.results, entry.test_set)
             predicted = exam.predictions(self.results, entry)
-            self.finals = [self.results.final(entry.study, key) for key in entry.finals]
+            self.finals = [_without_curves(self.results.final(entry.study, key)) for key in entry.finals]
         except StoreError as error:
             self.damage = str(error)
             return
@@ -50,6 +51,9 @@ class Row:
         """Seeds × images. Read again when asked for, since a large board's would fill memory."""
         assert self.exam
         return self.exam.predictions(self.results, self.entry)
+
+    def trainings(self) -> list[Training]:
+        return [self.results.final(self.entry.study or "", final.key).training for final in self.finals]
 
     @property
     def name(self) -> str:
@@ -134,6 +138,13 @@ class Row:
             "train_seconds": _mean([final.training.seconds for final in finals]),
             "hardware": " + ".join(sorted({final.training.hardware.name for final in finals})) or None,
         }
+
+
+def _without_curves(final: Final) -> Final:
+    """Kept for a thousand entries, they would cost a second of garbage collection."""
+    final.training.curve.clear()
+    final.training.rates.clear()
+    return final
 
 
 def _get(owner: object, name: str) -> Any:

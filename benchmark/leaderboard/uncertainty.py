@@ -35,7 +35,7 @@ class Estimate:
         grain, total = self.grain, 1 + 4 * self.grain
         centre = (self.score + 2 * grain) / total
         added = 2 * grain**2 * (centre**2 + (1 - centre) ** 2) + grain * (self.score - centre) ** 2
-        test_variance = (float(self.influence @ self.influence) + added) / total**2
+        test_variance = (_squares(self.influence) + added) / total**2
         freedom = _freedom(test_variance, grain, self.seed_variance, self.seed_doubt)
         reach = float(stdtrit(freedom, 1 - ALPHA / 2)) * sqrt(test_variance + self.seed_variance)
         return max(0.0, min(self.score, centre - reach)), min(1.0, max(self.score, centre + reach))
@@ -62,7 +62,7 @@ def estimate(sample: Sample, predicted: Array) -> Estimate:
     if seeds > 1:
         spread = float(scores.var(ddof=1))
         # Seeds that disagree on single images already widen `influence`: that part must not count twice.
-        scatter = float(np.vdot(influences, influences) - seeds * (influence @ influence)) / (seeds - 1)
+        scatter = (_squares(influences) - seeds * _squares(influence)) / (seeds - 1)
         measured = max(0.0, spread - scatter)
     assumed = minimum_deviation(score) ** 2 if seeds < FEW_SEEDS else 0.0
     return Estimate(
@@ -114,6 +114,11 @@ def _pairs(estimates: Sequence[Estimate]) -> tuple[Array, Array, Array]:
     seed_variance = variances[first] + variances[second]
     freedom = _freedom(test_variance, grain, seed_variance, doubts[first] + doubts[second])
     return scores[first] - scores[second], np.sqrt(test_variance + seed_variance), freedom
+
+
+def _squares(values: Array) -> float:
+    # A dot product would wake BLAS's threads, which takes milliseconds while a training has the cores.
+    return float(np.einsum("i,i", values.ravel(), values.ravel()))
 
 
 def _freedom(test: Array | float, grain: float, seed: Array | float, seed_doubt: Array | float) -> Array:

@@ -16,7 +16,7 @@ TRAIN, VALIDATION, TEST = GREY, ORANGE, BLUE
 
 def training_plots(row: Row, winner: Training | None, name: str, printer: Printer) -> Iterator[Plot]:
     """`winner` is the winning trial's longest training."""
-    trainings = [final.training for final in row.finals] or ([winner] if winner else [])
+    trainings = row.trainings() or ([winner] if winner else [])
     if not trainings:
         return
     validated = [each for each in trainings if any(p.validation_accuracy is not None for p in each.curve)]

@@ -8,7 +8,6 @@ from typing import Any
 
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
-from optuna.importance import PedAnovaImportanceEvaluator, get_param_importances
 
 from benchmark.store.records import Settings, Study, Trial
 
@@ -42,6 +41,9 @@ def importance(study: Study, trials: Sequence[Trial]) -> Importance | None:
     scored = by_length[epochs]
     if not space or len(scored) < FEWEST_TRIALS or len({value for _, value in scored}) < 2:
         return None
+    # Late, because it takes a second to import scikit-learn for an evaluator that is not used.
+    from optuna.importance import PedAnovaImportanceEvaluator, get_param_importances
+
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     rebuilt = optuna.create_study(direction="maximize")
     rebuilt.add_trials(optuna.create_trial(params=p, distributions=space, value=value) for p, value in scored)
