@@ -26,7 +26,7 @@ SMALLEST_REDUCTION = 64
 pillow_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
 Image.init()
 # Named, because some of Pillow's other formats run outside programs.
-_FORMATS = [
+_FORMATS: list[str] = [
     name
     for name in ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "JPEG2000", "AVIF", "HEIF")
     if name in Image.OPEN

@@ -27,6 +27,7 @@ _ROOM_FOR_PREVIEWS = 5 << 30
 
 _SCHEMA = """
 PRAGMA page_size = 16384;
+PRAGMA cache_size = -100000;
 CREATE TABLE IF NOT EXISTS facts (signature BLOB PRIMARY KEY, id, width, height) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS previews (id BLOB PRIMARY KEY, width, height, rgb);
 CREATE TABLE IF NOT EXISTS thumbnails (id BLOB PRIMARY KEY, bytes);
@@ -62,7 +63,8 @@ class Index:
     def examine(self, items: Iterable[Item], thumbnails: bool) -> Iterator[tuple[Item, Facts | str]]:
         """Each item with its facts, or with the reason why it cannot be read."""
         saved, roomy = time.monotonic(), cache.has_space(_ROOM_FOR_PREVIEWS)
-        for job, found in mapped(partial(_examine, thumbnails=thumbnails), map(self._job, items), _weight):
+        work = partial(_examine, thumbnails=thumbnails)
+        for job, found in mapped(work, map(self._job, items), _weight, picklable=True):
             if isinstance(found, _Finding):
                 self._remember(job.signature, found if roomy else found._replace(preview=None))
                 found = found.facts
@@ -98,7 +100,8 @@ class Index:
         self._seen.add(mark)
         row = self._database.execute("SELECT id, width, height FROM facts WHERE signature = ?", (mark,))
         known = row.fetchone()
-        return _Job(item, mark, Facts(*known) if known else None)
+        # A known image is let go at once, so that a batch of them weighs nothing.
+        return _Job(item._replace(image=b""), mark, Facts(*known)) if known else _Job(item, mark, None)
 
     def _remember(self, mark: bytes, found: _Finding) -> None:
         self._database.execute("INSERT OR IGNORE INTO facts VALUES (?, ?, ?, ?)", (mark, *found.facts))
@@ -139,7 +142,7 @@ def bytes_of(image: ImageSource) -> int:
 
 
 def _weight(job: _Job) -> int:
-    return 0 if job.known and isinstance(job.item.image, str | Path) else bytes_of(job.item.image)
+    return 0 if job.known else bytes_of(job.item.image)
 
 
 def _examine(job: _Job, thumbnails: bool) -> Facts | _Finding | str:

@@ -86,7 +86,8 @@ class Source:
 
     def state(self) -> tuple[str, int | None]:
         """A hash that changes if anything about the samples does, and their number if that came for free."""
-        code = (self.plugin.version, registry.source_hash(type(self.plugin)))
+        plugin = type(self.plugin)
+        code = None if plugin is Files else (plugin.version, registry.source_hash(plugin))
         digest = hashlib.sha256(repr((code, self.layout.notes)).encode())
         if self.layout.files is not None:
             for path in self.layout.files:
@@ -126,11 +127,10 @@ def find_source(name: str, options: Mapping[str, Any] | None, progress: Progress
     options = options or {}
     known = registry.installed("dataset")
     if name.partition(":")[0] in known:
-        return Source(name, name, registry.load_plugin("dataset", DatasetPlugin, name, options), progress)
+        return Source(name, name, _load_plugin(name, options), progress)
     if file := registry.local_file(name):
-        plugin = registry.load_plugin("dataset", DatasetPlugin, name, options)
         short = name.rpartition(".py:")[2] if ".py:" in name else file.stem
-        return Source(short, registry.anchored(name, Path.cwd()), plugin, progress)
+        return Source(short, registry.anchored(name, Path.cwd()), _load_plugin(name, options), progress)
     path = Path(os.path.abspath(os.path.expanduser(name)))  # noqa: PTH100, PTH111  (links keep their names)
     if not (name and os.path.exists(path)):  # noqa: PTH110  (never raises)
         raise DataError(_not_found(name, path, known))
@@ -149,6 +149,10 @@ def signature(image: ImageSource) -> bytes:
         array = np.asarray(image)
         content = f"{array.dtype}{array.shape}".encode() + array.tobytes()
     return hashlib.sha256(content).digest()[:16]
+
+
+def _load_plugin(name: str, options: Mapping[str, Any]) -> DatasetPlugin:
+    return registry.load_plugin("dataset", DatasetPlugin, name, options)  # type: ignore[type-abstract]
 
 
 def _detached(image: Any) -> tuple[ImageSource, str]:

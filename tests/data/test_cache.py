@@ -6,9 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 
-from benchmark.data import cache, index
+from benchmark.data import cache, index, parallel
 from benchmark.data.dataset import open_dataset
 from benchmark.data.decode import decode
 from benchmark.errors import DataError
@@ -141,3 +142,21 @@ def test_a_cache_that_cannot_be_written_is_explained(photos, monkeypatch):
     monkeypatch.setenv("BENCH_CACHE_DIR", str(Path(photos, "a/0.bmp", "cache")))
     with pytest.raises(DataError, match=r"Cannot write the cache .* Set BENCH_CACHE_DIR"):
         open_dataset(str(photos))
+
+
+def test_many_small_images_move_to_processes_with_the_same_result(tmp_path, monkeypatch, decoded):
+    files = {**scenes({"a": 10, "b": 10}), "b/empty.png": b""}
+    in_threads = open_dataset(str(write(tmp_path / "one", files)))
+    decoded.clear()
+    before = psutil.Process().children()
+    monkeypatch.setattr(parallel, "ITEMS_BEFORE_PROCESSES", 0)
+    monkeypatch.setattr(parallel, "cores", lambda: 2)
+    in_processes = open_dataset(str(write(tmp_path / "other", files)))
+    assert (in_processes.fingerprint, in_processes.audit, decoded) == (
+        in_threads.fingerprint,
+        in_threads.audit,
+        [],
+    )
+    with pytest.raises(ValueError, match="'x'"):
+        list(parallel.mapped(int, ["1", "x"], len, picklable=True))
+    assert psutil.Process().children() == before
