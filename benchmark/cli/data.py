@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 import time
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -123,4 +124,8 @@ def _dataset_grids(summary: dict[str, Any]) -> list["Grid"]:
 def _draw(grids: list["Grid"]) -> None:
     from benchmark.leaderboard.grid import as_text
 
-    print(as_text(grids, shutil.get_terminal_size((120, 24)).columns), end="")
+    text, encoding = (
+        as_text(grids, shutil.get_terminal_size((120, 24)).columns),
+        sys.stdout.encoding or "utf-8",
+    )
+    print(text.encode(encoding, "replace").decode(encoding), end="")

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from benchmark.data.labels import SplitName, count, in_order, some
+from benchmark.data.labels import SplitName, count, in_order, likeness, some
 from benchmark.data.manifest import Audit, Row
 from benchmark.errors import DataError
 
@@ -69,6 +69,6 @@ def _classes(counts: Mapping[SplitName, Counter[str]]) -> Iterator[str]:
         yield f"Classes with under {FEW_TEST_IMAGES} test images, whose own scores say little: {some(few)}."
     spellings: dict[str, list[str]] = {}
     for label in in_order(set().union(*counts.values())):
-        spellings.setdefault(label.casefold(), []).append(label)
+        spellings.setdefault(likeness(label), []).append(label)
     if alike := [" and ".join(labels) for labels in spellings.values() if len(labels) > 1]:
-        yield f"Labels that differ only in letter case are separate classes: {some(alike)}."
+        yield f"Labels that look the same but are separate classes: {some(alike)}."

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmark.api.datasets import Sample
 from benchmark.data.files import SIDECAR_SUFFIXES, Tree
-from benchmark.data.labels import SplitName, clean, count, in_order, some, split_mentioned, split_named
+from benchmark.data.labels import SplitName, clean, count, in_order, some, split_mentioned
 from benchmark.data.layout import Layout
 
 
@@ -43,7 +43,8 @@ def _split_folders(root: Tree) -> list[tuple[SplitName, Tree]]:
 
 
 def _are_classes(folders: list[Tree]) -> bool:
-    return len(folders) > 1 and not all(split_named(folder.path.name) for folder in folders)
+    splits = {split_mentioned(folder.path.name) for folder in folders}
+    return len(folders) > 1 and (None in splits or "train" not in splits)
 
 
 def _notes(root: Tree, classes: list[Tree]) -> Iterator[str]:

@@ -17,7 +17,7 @@ from benchmark.store.keys import key_of
 
 __all__ = ["Audit", "Dataset", "Progress", "Split", "SplitName", "check_source", "open_dataset"]
 
-INDEX_REVISION = 2
+INDEX_REVISION = 3
 """Raise it when the same source would get another index or manifest."""
 
 PIXELS_REVISION = 1
@@ -42,7 +42,7 @@ class Dataset:
         self.test = manifest.splits["test"]
         self.carved = manifest.carved
         self.validation_carved = "validation" in manifest.carved
-        self.notes = manifest.notes
+        self.notes = [*source.notes, *manifest.notes]
         """What the user must be told before training."""
         self.audit = manifest.audit
         self.fingerprint = key_of(*(split.fingerprint for split in self.splits.values()))

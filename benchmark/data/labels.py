@@ -32,6 +32,18 @@ def clean(text: object) -> str:
     return unicodedata.normalize("NFC", plain.encode(errors="backslashreplace").decode())
 
 
+def clean_label(label: object) -> str:
+    """A class or a group, where every kind of blank reads as one space."""
+    return "" if label is None else " ".join(clean(label).replace("\0", " ").split())
+
+
+def likeness(label: str) -> str:
+    """Equal for labels that may be one class spelt in two ways, such as Cat and cat, or 7 and 7.0."""
+    folded = unicodedata.normalize("NFKC", label).casefold()
+    number = re.fullmatch(r"0*([0-9]+)(?:[.,]0+)?", folded)
+    return number[1] if number else folded
+
+
 def in_order(names: Iterable[str]) -> list[str]:
     """Sorted with 2 before 10."""
     return sorted(names, key=lambda name: (re.sub(r"[0-9]+", lambda run: run[0].zfill(20), name), name))

@@ -8,7 +8,7 @@ from benchmark.api.datasets import Column
 from benchmark.data.archives import ARCHIVE_SUFFIXES, unpacked
 from benchmark.data.class_folders import read_class_folders
 from benchmark.data.files import Tree, read_tree
-from benchmark.data.labels import count, some, split_mentioned
+from benchmark.data.labels import SplitName, count, some, split_mentioned, split_named
 from benchmark.data.layout import Layout
 from benchmark.data.parallel import Progress
 from benchmark.data.parquet import read_parquet
@@ -41,7 +41,7 @@ def read_layout(path: Path, columns: Mapping[Column, str], progress: Progress) -
 
 
 def _read_folder(tree: Tree, columns: Mapping[Column, str], shown: str) -> Layout:
-    tables = [Path(file) for file in tree.other_files if file.lower().endswith(TABLE_SUFFIXES)]
+    tables = _tables(tree)
     # Naming columns says that the labels are in a table.
     if not columns and (layout := read_class_folders(tree)):
         unused = f"Labels are the folders' names. To use {some(t.name for t in tables)}, give its path."
@@ -66,12 +66,26 @@ def _read_folder(tree: Tree, columns: Mapping[Column, str], shown: str) -> Layou
     raise problem or DataError(f"{shown} {_what_is_there(tree, columns)}. {_EXPECTED}")
 
 
-def _read_tables(paths: list[Path], columns: Mapping[Column, str]) -> Layout:
+def _tables(tree: Tree) -> dict[Path, SplitName | None]:
+    """The folder's own tables, or else those of its split folders, such as train/metadata.csv."""
+
+    def directly_in(folder: Tree) -> list[Path]:
+        return [Path(file) for file in folder.other_files if file.lower().endswith(TABLE_SUFFIXES)]
+
+    return {table: split_mentioned(table.stem) for table in directly_in(tree)} or {
+        table: split
+        for folder in tree.folders
+        if (split := split_named(folder.path.name))
+        for table in directly_in(folder)
+    }
+
+
+def _read_tables(paths: Mapping[Path, SplitName | None], columns: Mapping[Column, str]) -> Layout:
     """One table, or one for each split."""
     tables, problems = [], []
-    for path in paths:
+    for path, split in paths.items():
         try:
-            tables.append((open_table(path, columns), split_mentioned(path.stem)))
+            tables.append((open_table(path, columns), split))
         except DataError as error:
             problems.append(error)
     if not tables:

@@ -17,7 +17,7 @@ class Locator:
         self._listings: dict[str, dict[str, str | None]] = {}
         folder = table.parent
         deepest = max((len(_parts(path)) for path in examples if _is_absolute(path)), default=0)
-        bases = (folder, folder / table.stem, folder / "images")
+        bases = (folder, folder / table.stem, folder / f"{table.stem}_images", folder / "images")
         readings = [(str(base), dropped) for dropped in range(max(deepest, 1)) for base in bases]
         self._reading = max(
             readings, key=lambda reading: sum(bool(self._find(path, *reading)) for path in examples)

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,11 +14,12 @@ import numpy as np
 from benchmark import registry
 from benchmark.api.datasets import DatasetPlugin, FileDataset, ImageSource, Sample
 from benchmark.data.files import file_state, walk
-from benchmark.data.labels import SPLITS, SplitName, clean, split_named
+from benchmark.data.labels import SPLITS, SplitName, clean, clean_label, split_named
 from benchmark.data.layout import Layout
 from benchmark.data.layouts import read_layout
 from benchmark.data.parallel import Progress
 from benchmark.errors import BenchError, DataError, PluginError, describe, suggest
+from benchmark.folders import data_folder
 from benchmark.store.keys import key_of
 
 NO_LABEL = "no label"
@@ -53,6 +54,7 @@ class Source:
 
     plugin: DatasetPlugin
     progress: Progress
+    notes: Sequence[str] = ()
 
     @property
     def key(self) -> str:
@@ -74,13 +76,13 @@ class Source:
                     raise PluginError(
                         f"The dataset '{self.name}' must yield Sample objects, not {type(sample).__name__}."
                     )
-                label = "" if sample.label is None else clean(sample.label)
+                label = clean_label(sample.label)
                 if label and (renamed := self.plugin.relabel(label)) != label:
                     if renamed is None:
                         continue
-                    label = clean(renamed)
+                    label = clean_label(renamed)
                 name = clean(sample.name or _default_name(sample.image, position))
-                group = "" if sample.group is None else clean(sample.group)
+                group = clean_label(sample.group)
                 image, problem = _detached(sample.image) if label else (b"", NO_LABEL)
                 yield Item(image, label, self._split(sample.split, name), group, name, problem)
 
@@ -127,7 +129,9 @@ def find_source(name: str, options: Mapping[str, Any] | None, progress: Progress
     options = options or {}
     known = registry.installed("dataset")
     if name.partition(":")[0] in known:
-        return Source(name, name, _load_plugin(name, options), progress)
+        hidden = os.path.isdir(name) and Path.cwd() != data_folder()  # noqa: PTH112
+        notes = [f"'{name}' is the installed dataset. For the folder of that name, write ./{name}."] * hidden
+        return Source(name, name, _load_plugin(name, options), progress, notes)
     if file := registry.local_file(name):
         short = name.rpartition(".py:")[2] if ".py:" in name else file.stem
         return Source(short, registry.anchored(name, Path.cwd()), _load_plugin(name, options), progress)

@@ -88,6 +88,12 @@ def test_digits_are_those_of_scikit_learn():
     )
 
 
+def test_a_folder_hidden_by_a_plugins_name_is_pointed_out(tmp_path, monkeypatch):
+    monkeypatch.chdir(write(tmp_path, scenes({"digits/a": 5, "digits/b": 5})))
+    assert "write ./digits" in open_dataset("digits").notes[0]
+    assert open_dataset("./digits").classes == ["a", "b"]
+
+
 def test_reopening_imports_nothing_heavy():
     open_dataset("digits").pixels("train", 8, None)
     script = (

@@ -4,7 +4,7 @@ import pytest
 
 from benchmark.data.dataset import open_dataset
 from benchmark.errors import DataError
-from tests.data.pictures import homes, labels, noted, scenes, write
+from tests.data.pictures import homes, labels, noted, scenes, sizes, write
 
 CLASSES = ["2", "007", "10", "NA", "None", "été 猫"]
 FILES = scenes({"photos/é": 24})
@@ -32,6 +32,7 @@ def with_column(header, value):
         pytest.param(CLEAN.replace(",", "\t"), id="tabs"),
         pytest.param("My photos, by class,\n\n" + CLEAN.replace("\n", ",,\n,,\n") + "24 rows\n", id="title"),
         pytest.param("File Name , Class\n" + BODY.replace(",", " , "), id="spaces"),
+        pytest.param(CLEAN.replace("été ", "été\xa0", 1), id="non-breaking space"),
         pytest.param(BODY, id="no header"),
         pytest.param("scan,diagnosis\n" + BODY, id="unusual header"),
         pytest.param(CLEAN.replace("photos/", ".\\photos\\"), id="backslashes"),
@@ -64,6 +65,17 @@ def test_a_table_for_each_split(tmp_path):
     dataset = open_dataset(str(write(tmp_path, {**FILES, **{n: t.encode() for n, t in tables.items()}})))
     assert set(dataset.test.names) == set(list(FILES)[18:])
     assert noted(dataset, "Ignored a table", "submission.csv")
+
+
+def test_a_table_in_each_split_folder(tmp_path):
+    table = b"file_name,label\n" + b"".join(b"%d.png,%d\n" % (at, at % 2) for at in range(10))
+    files = scenes({"train": 10, "test": 10}) | {"train/metadata.csv": table, "test/metadata.csv": table}
+    assert sizes(open_dataset(str(write(tmp_path, files)))) == [8, 2, 10]
+
+
+def test_labels_that_may_be_one_class_are_reported(tmp_path):
+    dataset = opened(tmp_path, CLEAN.replace(",10", ",10.0", 1).replace("None", "none", 1))
+    assert noted(dataset, "look the same", "10 and 10.0, None and none")
 
 
 def test_a_group_stays_on_one_side(tmp_path):
