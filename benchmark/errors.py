@@ -16,7 +16,11 @@ class PluginError(BenchError):
     """A plugin cannot be found or loaded, or breaks its contract."""
 
 
-class WeightsError(PluginError):
+class BrokenPluginError(PluginError):
+    """A plugin was named rightly but does not work. It fails its own entries and no others."""
+
+
+class WeightsError(BrokenPluginError):
     """Pretrained weights cannot be had."""
 
 

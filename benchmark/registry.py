@@ -13,9 +13,10 @@ from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from benchmark.errors import PluginError, describe, suggest
+from benchmark.errors import BrokenPluginError, PluginError, describe, suggest
 
 if TYPE_CHECKING:
+    from benchmark.api import ModelPlugin
     from benchmark.api.plugin import Plugin
 
 Kind = Literal["dataset", "model"]
@@ -79,6 +80,12 @@ def load_plugin(kind: Kind, base: type[P], name: str, options: Mapping[str, Any]
     return found.parse(values, f"{kind} '{name}': options")  # type: ignore[no-any-return]
 
 
+def load_model(name: str, options: Mapping[str, Any]) -> "ModelPlugin":
+    from benchmark.api import ModelPlugin
+
+    return load_plugin("model", ModelPlugin, name, options)  # type: ignore[type-abstract]
+
+
 def local_class(name: str, base: type[Any]) -> Any:
     """The subclass of `base` that `file.py:Class` names. `file.py` is enough if it defines only one."""
     match = _LOCAL.fullmatch(name)
@@ -130,11 +137,11 @@ def _installed_class(kind: Kind, name: str, base: type[Any]) -> Any:
     try:
         found = point.load()
     except (Exception, SystemExit) as error:
-        raise PluginError(
+        raise BrokenPluginError(
             f"The {kind} '{name}' of {_package(point)} fails to load: {describe(error)}"
         ) from error
     if not (inspect.isclass(found) and issubclass(found, base)):
-        raise PluginError(f"The {kind} '{name}' ({point.value}) is not a subclass of {base.__name__}.")
+        raise BrokenPluginError(f"The {kind} '{name}' ({point.value}) is not a subclass of {base.__name__}.")
     return found
 
 
@@ -153,7 +160,7 @@ def _run_file(path: Path) -> Any:
             exec(compile(source, path, "exec", dont_inherit=True), vars(module))
         except (Exception, SystemExit) as error:
             del sys.modules[name]
-            raise PluginError(f"{path} fails to load: {describe(error)}") from error
+            raise BrokenPluginError(f"{path} fails to load: {describe(error)}") from error
     sys.modules[name].__file__ = str(path)
     return sys.modules[name]
 

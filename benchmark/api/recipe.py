@@ -210,3 +210,14 @@ def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any
         nested = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
         result[key] = merged(result[key], value) if nested else value
     return result
+
+
+def nested(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Settings named by dotted paths, as nested changes."""
+    changes: dict[str, Any] = {}
+    for path, value in settings.items():
+        named = isinstance(value, str) and path in ("optimiser", "schedule", "loss")
+        for key in reversed(path.split(".") + ["name"] * named):
+            value = {key: value}
+        changes = merged(changes, value)
+    return changes

@@ -1,9 +1,11 @@
 """The `bench` command. Command modules import what is heavy inside their functions, to start fast."""
 
+import signal
 import sys
 
 import typer
 
+from benchmark.cli import board, data, listing, run
 from benchmark.cli.console import tell
 from benchmark.errors import BenchError
 
@@ -13,9 +15,18 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command("run")(run.run)
+app.command("tune")(run.tune)
+app.command()(board.leaderboard)
+app.command()(board.compare)
+app.command()(board.report)
+app.command("list")(listing.list_plugins)
+app.command()(data.inspect)
+app.command()(data.cache)
 
 
 def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Both clean up, and exit with 130.
     try:
         app(prog_name="bench")
     except BenchError as error:

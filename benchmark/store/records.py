@@ -133,6 +133,8 @@ class Final(Record):
     test: Scores
     cost: Cost
     versions: dict[str, str]
+    backbone: str | None = None
+    """For a probe, the file in `backbones/` that holds its pretrained weights."""
 
 
 class TestSet(Record):
@@ -164,6 +166,12 @@ class Budget(Part):
     prune: bool
 
 
+class Plan(Record):
+    """The budgets that were fitted to a time limit, by entry. `None` is an entry that did not fit."""
+
+    budgets: list[Budget | None]
+
+
 class Data(Part):
     fingerprint: str
     test_fingerprint: str
@@ -188,6 +196,9 @@ class Study(Record):
     weights: str | None
     """The hash of the pretrained weights."""
     revision: int
+    stored_size: int = 0
+    sources: dict[str, str] = {}
+    """The hashes of a user's own optimiser and loss."""
     recipe: dict[str, Any]
     space: dict[str, Any]
     objective: Objective
@@ -219,6 +230,7 @@ class Entry(Record):
     trials: TrialCounts = TrialCounts()
     search_seconds: float = 0
     """Worker time of all trials and of feature extraction."""
+    feature_seconds: float = 0
     best: Settings | None = None
     best_trial: int | None = None
     validation: Scores | None = None

@@ -11,7 +11,7 @@ import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 from pydantic import ValidationError
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 
 from benchmark.errors import StoreError
 from benchmark.folders import replacing
@@ -34,6 +34,7 @@ class Results:
     root: Path
     damaged: dict[Path, str] = field(default_factory=dict)
     """Files that a listing passed over, each with a message for the user."""
+    writing: bool = False
 
     def entry_path(self, entry_id: str) -> Path:
         return self.root / "entries" / f"{entry_id}.json"
@@ -53,8 +54,11 @@ class Results:
     def snapshot_path(self, study: str, job: str) -> Path:
         return self.study_folder(study) / "snapshots" / f"{job}.safetensors"
 
-    def backbone_path(self, weights_key: str) -> Path:
-        return self.root / "backbones" / f"{weights_key}.safetensors"
+    def backbone_path(self, name: str) -> Path:
+        return self.root / "backbones" / name
+
+    def plan_path(self, key: str) -> Path:
+        return self.root / "plans" / f"{key}.json"
 
     def entries(self) -> list[Entry]:
         """Every readable entry, oldest first."""
@@ -82,6 +86,24 @@ class Results:
         with _reading(path):
             return safetensors.numpy.load(path.read_bytes())
 
+    def is_whole(self, study: str, final: Final, weights: bool) -> bool:
+        """Whether the final's predictions can be read and, if asked, its weights."""
+        paths = [self.attachment_path(study, final.key, "predictions")]
+        if weights:
+            paths.append(self.attachment_path(study, final.key, "weights"))
+            paths += [self.backbone_path(final.backbone)] if final.backbone else []
+        try:
+            for path in paths:
+                with (
+                    _reading(path),
+                    safe_open(path, "numpy") if path.suffix == ".safetensors" else path.open(),
+                ):
+                    pass
+        except StoreError as error:
+            self.damaged[path] = str(error)
+            return False
+        return True
+
     def read(self, kind: type[R], path: Path) -> R:
         with _reading(path):
             text = path.read_bytes()
@@ -100,6 +122,8 @@ class Results:
             try:
                 records.append(self.read(kind, path))
             except StoreError as error:
+                if self.writing and isinstance(error, NewerFormatError):
+                    raise  # Or the work would be done again, over the record.
                 self.damaged[path] = str(error)
         return records
 
@@ -136,8 +160,10 @@ class Results:
             for folder in ("entries", "studies", "tests", "backbones", "plans"):
                 for partial in (self.root / folder).rglob(".*.partial"):
                     partial.unlink()
+            self.writing = True
             yield
         finally:
+            self.writing = False
             lock.release()
 
 

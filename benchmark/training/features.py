@@ -41,11 +41,11 @@ def backbone(setup: Setup) -> nn.Module:
 
 
 def extract(
-    setup: Setup, split: str, micro_batch: int | None, limit: int | None = None
+    setup: Setup, split: str, exact: bool, micro_batch: int | None = None, limit: int | None = None
 ) -> NDArray[np.float32]:
     """The features of a split, or of `job.views` augmented views of it.
 
-    Test features stay in float32, so that `bench predict` reproduces their predictions on any device.
+    `exact` keeps to float32, so that `bench predict` reproduces the predictions on any device.
     """
     job, recipe, network = setup.job, setup.recipe, backbone(setup)
     reseed(job.seed, 4)
@@ -60,6 +60,6 @@ def extract(
         return feed.plain(rows, recipe.size)
 
     batch = min(pass_size(recipe.size, setup.device), micro_batch or total)
-    with autocast(setup.device, split != "test"), LinearAsConvolution():
+    with autocast(setup.device, not exact), LinearAsConvolution():
         tta = recipe.tta and not job.views
         return infer(network, inputs, torch.arange(total), batch, setup.monitor.beat, tta).flatten(1).numpy()

@@ -12,6 +12,10 @@ from benchmark.store.records import Cost, Scores, Training
 
 REVISION = 1
 """Part of every study's key. Raise it when a change to the training code changes results."""
+CURVE_POINTS = 6
+"""How often a training that does not steer by validation scores it for the curve."""
+TRAIN_SAMPLE = 1000
+"""The training images on which a final is scored."""
 
 
 @dataclass(frozen=True)
@@ -58,9 +62,11 @@ class Speed:
     step: float
     """The mean over the phases."""
     score: float
-    """For one image."""
+    """For one training or validation image."""
+    test: float
+    """For one test image, which is scored in float32."""
     feature: float = 0
-    """For one image."""
+    """For one training or validation image of a probe."""
     memory: float = 0
     """The share of a GPU's memory that a training needs."""
 
@@ -70,6 +76,8 @@ class Outcome:
     seconds: float = 0
     error: str | None = None
     diverged: bool = False
+    unusable: bool = False
+    """The plugin could not be loaded, which says nothing about the job's settings."""
     speed: Speed | None = None
     features: NDArray[np.float32] | None = None
     training: Training | None = None

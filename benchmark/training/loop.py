@@ -17,14 +17,12 @@ from benchmark.store.records import Point, Scores, Training
 from benchmark.training import snapshots
 from benchmark.training.device import hardware, synchronise
 from benchmark.training.feeds import Feed
-from benchmark.training.jobs import Monitor
+from benchmark.training.jobs import CURVE_POINTS, Monitor
 from benchmark.training.metrics import score
 from benchmark.training.schedule import Timeline, rate
 from benchmark.training.steering import Steering
 from benchmark.training.stepper import Stepper, pass_size, probabilities
 
-CURVE_POINTS = 6
-"""How often a training that does not steer by validation scores it for the curve."""
 RATE_SAMPLES = 60
 
 

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from benchmark.errors import PluginError, StoreError
 
 WITNESS = "bench.witness"
-"""The whole model's logits for a fixed pattern. Edited code can fit old weights and still compute otherwise."""
+"""The whole model's logits for a fixed pattern: edited code can fit old weights yet compute otherwise."""
 
 
 def save_weights(trained: nn.Module, whole: nn.Module, size: int) -> bytes:

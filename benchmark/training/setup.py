@@ -10,7 +10,7 @@ from torch import nn
 
 from benchmark.api import ModelPlugin
 from benchmark.errors import PluginError
-from benchmark.registry import load_plugin, local_file, source_hash
+from benchmark.registry import load_model, local_file, source_hash
 from benchmark.training.feeds import FeatureFeed, Feed, Rows, image_feed
 from benchmark.training.jobs import Job, Monitor
 from benchmark.training.loop import Examples, Loop, reseed
@@ -21,6 +21,10 @@ SAMPLE_PIXELS = 2**20
 """How much of the training set `initialise` gets to see."""
 
 _verified: set[tuple[type, str]] = set()
+
+
+class UnusableError(PluginError):
+    """This worker lacks the plugin, or has another version of it."""
 
 
 class Setup:
@@ -38,10 +42,13 @@ class Setup:
     @cached_property
     def plugin(self) -> ModelPlugin:
         job = self.job
-        plugin = load_plugin("model", ModelPlugin, self._local(job.plugin), job.options)  # type: ignore[type-abstract]
+        try:
+            plugin = load_model(self._local(job.plugin), job.options)
+        except PluginError as error:
+            raise UnusableError(str(error)) from None
         if (type(plugin), job.plugin_source) not in _verified:
             if source_hash(type(plugin)) != job.plugin_source:
-                raise PluginError(
+                raise UnusableError(
                     f"The model '{job.plugin}' is not the same here as when the command started. "
                     "Install one version on every node, and run the command again."
                 )

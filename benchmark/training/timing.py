@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -22,36 +23,38 @@ SECONDS = 0.1
 
 def measure(setup: Setup, micro_batch: int | None) -> Speed:
     recipe, device = setup.recipe, setup.device
-    feature, train = 0.0, None
-    if recipe.probe:
-        feature, train = _stand_in_features(setup)
-        setup.files.pop("validation", None)
+    if device.type == "cuda":
+        torch.cuda.reset_peak_memory_stats()
+    feature, test, train = _stand_in_features(setup) if recipe.probe else (0.0, 0.0, None)
     loops: list[Loop] = []
     startup = _seconds(lambda: loops.append(setup.loop(micro_batch, train)), device, least=0)
     loop = loops[-1]
     timeline = loop.timeline
-    step = 0.0
-    by_size: dict[int, float] = {}
-    for phase, (start, end) in zip(recipe.phases, pairwise([0, *timeline.phase_ends]), strict=True):
-        size = phase.size or recipe.size
-        if size not in by_size:
-            by_size[size] = _step_seconds(loop, size)
-        step += by_size[size] * (end - start) / timeline.steps
-    rows = torch.arange(min(len(loop.train.labels), pass_size(recipe.size, device)))
-    score = _seconds(
-        lambda: probabilities(loop.stepper, loop.train.feed, recipe.size, setup.monitor.beat, False, rows),
-        device,
-    )
-    memory = 0.0
-    if device.type == "cuda":
-        memory = torch.cuda.max_memory_reserved() / torch.cuda.mem_get_info()[1]
-    return Speed(setup=startup, step=step, score=score / len(rows), feature=feature, memory=memory)
+    sizes = [phase.size or recipe.size for phase in recipe.phases]
+    by_size = {size: _step_seconds(loop, size) for size in set(sizes)}
+    lengths = [end - start for start, end in pairwise([0, *timeline.phase_ends])]
+    step = sum(by_size[size] * steps for size, steps in zip(sizes, lengths, strict=True)) / timeline.steps
+    rows = torch.arange(min(len(loop.train.labels), 1024 if recipe.probe else _few(recipe.size, device)))
+
+    def scoring(exact: bool) -> float:
+        work = partial(
+            probabilities, loop.stepper, loop.train.feed, recipe.size, setup.monitor.beat, exact, rows
+        )
+        return _seconds(work, device, least=SECONDS / 4) / len(rows)
+
+    score, test = scoring(exact=False), test or scoring(exact=True)
+    memory = torch.cuda.max_memory_reserved() / torch.cuda.mem_get_info()[1] if device.type == "cuda" else 0
+    return Speed(setup=startup, step=step, score=score, test=test, feature=feature, memory=memory)
+
+
+def _few(size: int, device: torch.device) -> int:
+    """Enough images to time. A CPU's time grows in step with their number."""
+    return pass_size(size, device) // (2 if device.type == "cpu" else 1)
 
 
 def _step_seconds(loop: Loop, size: int) -> float:
     stepper, batch, phase = loop.stepper, loop.timeline.batch, loop.recipe.phases[0]
-    # A CPU's time grows in step with the batch, so a part of a large one is enough.
-    part = min(batch, pass_size(size, stepper.device)) if stepper.device.type == "cpu" else batch
+    part = min(batch, _few(size, stepper.device)) if stepper.device.type == "cpu" else batch
     rows = torch.arange(batch if loop.recipe.probe else part)
     labels = loop.train.labels[rows].to(stepper.device)
     stepper.network.train()
@@ -72,15 +75,20 @@ def _step_seconds(loop: Loop, size: int) -> float:
     return passes * batch / len(rows) + _seconds(update, stepper.device, least=SECONDS / 4)
 
 
-def _stand_in_features(setup: Setup) -> tuple[float, Examples]:
-    """The time to extract one image's features, and a training set of the right shape to time the head on."""
-    count = pass_size(setup.recipe.size, setup.device)
+def _stand_in_features(setup: Setup) -> tuple[float, float, Examples]:
+    """The seconds to extract a training and a test image's features, and a training set to time a head on."""
     found = []
-    seconds = _seconds(lambda: found.append(extract(setup, "train", None, limit=count)), setup.device)
+
+    def extracting(exact: bool) -> float:
+        count = _few(setup.recipe.size, setup.device)
+        seconds = _seconds(lambda: found.append(extract(setup, "train", exact, limit=count)), setup.device)
+        return seconds / len(found[-1])
+
+    quick, exact = extracting(False), extracting(True)
     real = setup.examples(["train"])
     rows = real.feed.rows
     rows.parts = [torch.from_numpy(found[-1])[torch.arange(len(real.labels)) % len(found[-1])]]
-    return seconds / len(found[-1]), replace(real, feed=FeatureFeed(rows, setup.recipe, None))
+    return quick, exact, replace(real, feed=FeatureFeed(rows, setup.recipe, None))
 
 
 def _seconds(work: Callable[[], Any], device: torch.device, least: float = SECONDS) -> float:

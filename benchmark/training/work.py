@@ -17,15 +17,14 @@ from benchmark.errors import describe
 from benchmark.training.cost import count_parameters, measure_cost
 from benchmark.training.device import is_out_of_memory
 from benchmark.training.features import backbone, extract
-from benchmark.training.jobs import Job, Monitor, Outcome
+from benchmark.training.jobs import TRAIN_SAMPLE, Job, Monitor, Outcome
 from benchmark.training.loop import DivergedError, Loop
 from benchmark.training.metrics import score
 from benchmark.training.saved import save_weights
-from benchmark.training.setup import Setup
+from benchmark.training.setup import Setup, UnusableError
 from benchmark.training.stepper import probabilities
 from benchmark.training.timing import measure
 
-TRAIN_SAMPLE = 1000
 LIBRARIES = ("bench", "torch", "torchvision", "timm", "albumentations", "numpy", "pillow")
 
 
@@ -39,7 +38,7 @@ def perform(job: Job, files: dict[str, Path], device: torch.device, monitor: Mon
     except DivergedError as error:
         outcome = Outcome(error=str(error), diverged=True)
     except (Exception, SystemExit) as error:
-        outcome = Outcome(error=describe(error))
+        outcome = Outcome(error=describe(error), unusable=isinstance(error, UnusableError))
     outcome.seconds = time.perf_counter() - started
     return outcome
 
@@ -65,7 +64,7 @@ def _attempt(setup: Setup, micro_batch: int | None) -> Outcome:
         return Outcome(speed=measure(setup, micro_batch))
     if job.kind == "features":
         split = next(name for name in ("train", "validation", "test") if name in setup.files)
-        return Outcome(features=extract(setup, split, micro_batch))
+        return Outcome(features=extract(setup, split, split == "test", micro_batch))
     loop = setup.loop(micro_batch)
     if "snapshot" in setup.files:
         with suppress(SafetensorError):  # A damaged snapshot costs only its time.

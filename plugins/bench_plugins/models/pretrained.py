@@ -59,8 +59,9 @@ class LibraryModel(ModelPlugin):
         except BenchError:
             raise
         except Exception as error:
+            cause = describe(error).splitlines()[0]
             raise WeightsError(
-                f"The weights of {self.architecture} cannot be downloaded ({describe(error).splitlines()[0]}). "
+                f"The weights of {self.architecture} cannot be downloaded ({cause}). "
                 "Give a local copy as the option weights_file, or set pretrained: false."
             ) from None
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 SMALL_TASK, LARGE_TASK = 2_000, 45_000
 SMALLEST_SIZE = 9
 """What three poolings after the stem need."""
-LR = 0.18
+LR = 0.14
 HEAD_RATE_PER_IMAGE = 0.00115
 HEAD_DECAY_PER_IMAGE = 1.5e-6
 

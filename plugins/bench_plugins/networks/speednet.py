@@ -60,11 +60,16 @@ class Network(nn.Module):
         self.head = nn.Linear(third, classes, bias=False)
 
     def fit_whitening(self, images: Tensor) -> None:
-        """Make the stem project each patch on the principal axes of patches, at unit variance, in both signs."""
+        """Make the stem project patches on their principal axes, at unit variance and in both signs."""
         patches = functional.unfold(images, PATCH, stride=PATCH).transpose(1, 2).flatten(0, 1)
         variances, axes = torch.linalg.eigh((patches.T @ patches / len(patches)).cpu().double())
-        filters = (axes.T / (variances[:, None].clamp_min(0) + 5e-4).sqrt()).view(-1, 3, PATCH, PATCH)
-        self.whiten.weight.copy_(torch.cat([filters, -filters]).float())
+        filters = axes.T / (variances[:, None].clamp_min(0) + 5e-4).sqrt()
+        # Grey images leave axes with no variance. A dead channel would pass through the identity
+        # convolutions and have its gradient multiplied by every BN, so it becomes a mix of live ones.
+        dead = variances < 1e-6
+        mixes = functional.normalize(torch.randn(int(dead.sum()), int((~dead).sum()), dtype=torch.double))
+        filters[dead] = mixes @ filters[~dead]
+        self.whiten.weight.copy_(torch.cat([filters, -filters]).view(-1, 3, PATCH, PATCH).float())
 
     def forward(self, images: Tensor) -> Tensor:
         maps = self.groups(functional.silu(self.whiten(images)))

@@ -1,0 +1,24 @@
+"""What the pool asks of whoever has jobs for it."""
+
+from typing import Protocol
+
+from benchmark.training.jobs import Job, Outcome
+
+
+class Ticket(Protocol):
+    """One job, and where its news goes."""
+
+    def job(self) -> Job:
+        """Asked again for a retry, which may then start from a snapshot."""
+
+    def progress(self, done: float, snapshot: bytes | None) -> None: ...
+
+    def finish(self, outcome: Outcome) -> None: ...
+
+
+class Source(Protocol):
+    def take(self) -> Ticket | None:
+        """A job that can start now, if there is one."""
+
+    def proceeds(self) -> bool:
+        """Asked several times a second. Once it is false, running jobs are dropped."""

@@ -1,0 +1,95 @@
+"""Successive halving on short but complete schedules. What comes next follows from the records alone.
+
+Cutting a long schedule short would favour low rates and little regularisation, which look best early.
+So a candidate trains for a fraction of the length with its whole schedule squeezed to fit, and the best
+are trained again for longer. Trial 0 is the model's own recipe, and goes straight to full length.
+"""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+
+from benchmark.store.records import Objective, Training, Trial, TrialCounts
+
+RUNGS = ((0.1, 1 / 6), (0.3, 1 / 3))
+"""For each short rung: its share of the full length, and the share of its trials that go on."""
+LEAST_STEPS = 16
+"""A shorter training says too little to be worth a rung."""
+FAILURES_TO_GIVE_UP, DIVERGENCES_TO_GIVE_UP = 3, 8
+
+Trials = Mapping[int, Trial]
+
+
+@dataclass(frozen=True)
+class Halving:
+    epochs: float
+    steps: int
+    """Of a full training."""
+    objective: Objective
+    prune: bool
+
+    def ladder(self, count: int) -> list[tuple[float, int]]:
+        """For a search of `count` trials: each length in epochs, and how many besides trial 0 train at it."""
+        rungs, entrants = [], max(count - 1, 0)
+        for share, survivors in RUNGS if self.prune else ():
+            if entrants > 1 and share * self.steps >= LEAST_STEPS:
+                rungs.append((round(self.epochs * share, 6), entrants))
+            entrants = max(1, round(entrants * survivors)) if rungs else entrants
+        return [*rungs, (self.epochs, entrants)]
+
+    def due(self, trials: Trials, count: int) -> Iterator[tuple[int, float]]:
+        """The (trial number, epochs) that can be trained now, some of which may be under way."""
+        if count and self._awaits(trials.get(0), self.epochs):
+            yield 0, self.epochs
+        field: list[int] = list(range(1, count))
+        ladder = self.ladder(count)
+        for rung, (epochs, _) in enumerate(ladder):
+            waiting = [number for number in field if self._awaits(trials.get(number), epochs)]
+            yield from ((number, epochs) for number in waiting)
+            if waiting or epochs == self.epochs:
+                return
+            ranked = {n: run for n in field if (run := _training(trials[n], epochs))}
+            field = sorted(ranked, key=lambda n: self.merit(ranked[n]), reverse=True)[: ladder[rung + 1][1]]
+
+    def outstanding(self, trials: Trials, count: int) -> list[tuple[float, int]]:
+        """How many trainings of each length are still to come."""
+        due = list(self.due(trials, count))
+        now = [epochs for number, epochs in due if number]
+        later = [(epochs, entrants) for epochs, entrants in self.ladder(count) if now and epochs > now[0]]
+        return [(self.epochs, len(due) - len(now)), *([(now[0], len(now))] if now else []), *later]
+
+    def merit(self, training: Training) -> tuple[float, float]:
+        assert training.validation
+        return getattr(training.validation, self.objective), -training.validation.log_loss
+
+    def is_complete(self, trial: Trial) -> bool:
+        return not trial.error and _training(trial, self.epochs) is not None
+
+    def winner(self, trials: Trials) -> Trial | None:
+        complete = [trials[number] for number in sorted(trials) if self.is_complete(trials[number])]
+        return max(complete, key=lambda trial: self.merit(trial.trainings[-1]), default=None)
+
+    def counts(self, trials: Collection[Trial]) -> TrialCounts:
+        return TrialCounts(
+            complete=sum(self.is_complete(trial) for trial in trials),
+            pruned=sum(
+                bool(trial.trainings) and not trial.error and not self.is_complete(trial) for trial in trials
+            ),
+            failed=sum(bool(trial.error) for trial in trials),
+        )
+
+    @staticmethod
+    def _awaits(trial: Trial | None, epochs: float) -> bool:
+        return trial is None or not (trial.error or any(run.epochs >= epochs for run in trial.trainings))
+
+
+def is_hopeless(trials: Collection[Trial]) -> bool:
+    """Whether nothing has worked, for long enough that other settings are unlikely to help."""
+    if any(trial.trainings for trial in trials):
+        return False
+    diverged = sum(trial.diverged for trial in trials)
+    failed = sum(bool(trial.error) for trial in trials) - diverged
+    return failed >= FAILURES_TO_GIVE_UP or diverged >= DIVERGENCES_TO_GIVE_UP
+
+
+def _training(trial: Trial, epochs: float) -> Training | None:
+    return next((run for run in trial.trainings if run.epochs == epochs), None)
