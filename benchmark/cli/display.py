@@ -124,4 +124,5 @@ def _plan_line(standing: Standing) -> str:
             + (f" (cut from {wanted:g})" if has < wanted else "")
         )
     work = "no estimate" if standing.seconds is None else f"{span(standing.seconds)} of one worker"
-    return f"{standing.label}: {', '.join(parts)}; {work if standing.status == 'unfinished' else standing.status}"
+    state = work if standing.status == "unfinished" else standing.status
+    return f"{standing.label}: {', '.join(parts)}; {state}"

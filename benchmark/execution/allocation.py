@@ -11,7 +11,7 @@ from benchmark.api.schema import Schema
 from benchmark.errors import BenchError
 
 MOST_CPU_WORKERS = 8
-"""On one node, by default. With more, the search would learn too little from trials before it starts others."""
+"""On one node, by default. With more, too many trials would start before others have taught anything."""
 WORKER_MEMORY = 2 * 2**30
 MOST_TRIALS_ON_A_GPU = 4
 GPU_HEADROOM = 1.5

@@ -18,6 +18,7 @@ from ray.tune.utils.object_cache import _ObjectCache
 
 from benchmark.errors import BenchError
 from benchmark.execution.allocation import Allocation
+from benchmark.execution.cores import Cores
 from benchmark.execution.source import Source, Ticket
 from benchmark.execution.transfer import open_depot, this_node
 from benchmark.execution.worker import Order, Parcel, Report, Worker
@@ -69,7 +70,7 @@ class Pool(tune.Callback):  # type: ignore[misc]
         self.running: dict[str, Attempt] = {}
         self.retries: list[Attempt] = []
         self.depot = None if allocation.spare_cpus else open_depot()
-        self.threads, self.threads_file = 0, folder / "threads"
+        self.cores = Cores(allocation, folder / "threads")
         self.active = time.monotonic()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -110,12 +111,11 @@ class Pool(tune.Callback):  # type: ignore[misc]
             return None
         ticket = None if self.retries else self.source.take()
         if not (ticket or self.retries):
-            self._share_threads()
             if not self.running:
                 raise _Done
             return None
         attempt = self.running[trial_id] = Attempt(ticket) if ticket else self.retries.pop(0)
-        self._share_threads()
+        self.cores.share(len(self.running))
         job, allocation = replace(attempt.ticket.job(), micro_batch=attempt.micro_batch), self.allocation
         # A measurement stands for a worker among others, so it never borrows their cores.
         borrows = allocation.spare_cpus and job.kind != "measure"
@@ -125,7 +125,7 @@ class Pool(tune.Callback):  # type: ignore[misc]
                 gpus=allocation.gpus,
                 device=allocation.device,
                 threads=allocation.cpus,
-                threads_file=self.threads_file if borrows else None,
+                threads_file=self.cores.path if borrows else None,
                 snapshot_interval=self.snapshot_interval,
                 driver_node=this_node(),
                 depot=self.depot,
@@ -172,6 +172,7 @@ class Pool(tune.Callback):  # type: ignore[misc]
     def on_step_end(self, **info: Any) -> None:
         if not self.source.proceeds():
             raise _Done
+        self.cores.share(len(self.running))
         now = time.monotonic()
         for attempt in self.running.values():
             if attempt.trial:
@@ -181,8 +182,8 @@ class Pool(tune.Callback):  # type: ignore[misc]
                     ray.kill(attempt.trial.temporary_state.ray_actor)
         if self.running and now - self.active > STARVED_SECONDS:
             raise BenchError(
-                f"No worker could start for {STARVED_SECONDS} s: {self.allocation} were asked for, and Ray has "
-                f"{ray.available_resources().get('CPU', 0):g} CPUs free. Finished work is kept."
+                f"No worker could start for {STARVED_SECONDS} s: {self.allocation} were asked for, "
+                f"and Ray has {ray.available_resources().get('CPU', 0):g} CPUs free. Finished work is kept."
             )
 
     def _close(self, trial: Any) -> Attempt:
@@ -191,12 +192,6 @@ class Pool(tune.Callback):  # type: ignore[misc]
         attempt.order.content = None
         self.active = time.monotonic()
         return attempt
-
-    def _share_threads(self) -> None:
-        threads = max(1, self.allocation.spare_cpus // max(1, len(self.running)))
-        if threads != self.threads:
-            self.threads = threads
-            self.threads_file.write_text(str(threads))
 
 
 class _Feeder(Searcher):  # type: ignore[misc]
@@ -222,4 +217,4 @@ class _KeepEveryWorker(_ObjectCache):  # type: ignore[misc]
 
     def __init__(self, **arguments: Any) -> None:
         super().__init__(**arguments)
-        self._max_num_objects = defaultdict(lambda: 10**6)
+        self._max_num_objects: dict[Any, int] = defaultdict(lambda: 10**6)

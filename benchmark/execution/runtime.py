@@ -166,7 +166,7 @@ class Runtime:
 
 
 def _stop(others: set[psutil.Process]) -> None:
-    """End a private Ray. Its processes hold nothing of value, and a busy worker would outlive a polite request."""
+    """End a private Ray. Its processes hold nothing of value, and a busy one would outlive a request."""
     import ray
 
     family = list(set(psutil.Process().children(recursive=True)) - others)

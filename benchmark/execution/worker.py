@@ -22,7 +22,7 @@ THREAD_CHECK_SECONDS = 0.2
 
 @dataclass
 class Parcel:
-    """Content that passes through Tune unopened. Emptied on receipt, as Tune keeps every config and result."""
+    """Content that passes through Tune unopened. Emptied after use, as Tune keeps all that it sees."""
 
     content: Any
 

@@ -60,7 +60,7 @@ class Contender:
         self.adopt(self.budget)
 
     def adopt(self, budget: Budget) -> None:
-        """Work to `budget`. Another length is another study, and stored trials count even beyond the budget."""
+        """Work to `budget`. Another length is another study, and stored trials count even beyond it."""
         if budget.epochs != self.blueprint.default.recipe.epochs:
             self.maker.blueprint = self.blueprint = replace(self.blueprint, epochs=budget.epochs)
             self.ledger = Ledger(self.results, self.blueprint)

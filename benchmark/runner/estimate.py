@@ -14,7 +14,7 @@ JOB_SECONDS = 0.05
 FINAL_SECONDS = 0.4
 """For measuring and storing a final."""
 EARLY_STOP_SHARE, EARLY_STOP_PATIENCES = 0.6, 4
-"""A training that can stop early is expected to run this share of its length, or this many patiences if more."""
+"""With early stopping, a training is expected to run this share of its length or this many patiences."""
 
 
 @dataclass(frozen=True)

@@ -167,7 +167,7 @@ class Ledger:
         )
 
     def drop_placeholder(self, entry: Entry) -> None:
-        """Remove the row that stood for this entry while it had no finals, unless that was a result itself."""
+        """Remove the row that stood for this entry before its finals, unless that was a result itself."""
         earlier = self._stored(self._id(None, bool(entry.budget and entry.budget.trials)))
         if earlier and earlier.id != entry.id and earlier.status != "searched":
             self.results.entry_path(earlier.id).unlink()

@@ -9,7 +9,7 @@ FALLBACK = "speednet"
 
 
 def shortlist(dataset: Dataset, gpu: bool) -> tuple[list[str], str]:
-    """The models, and the reason for them. Fine-tuning is worth its time only on a GPU, with enough images."""
+    """The models, and the reason for them. Fine-tuning pays only on a GPU, with enough images."""
     fine_tune = gpu and len(dataset.train) >= 1000
     hardware = "a GPU" if gpu else "a CPU"
     if dataset.image_size < SMALL_IMAGES:

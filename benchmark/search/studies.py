@@ -49,7 +49,7 @@ def as_optuna_trials(study: Study, trials: Iterable[Trial]) -> list[FrozenTrial]
     """Trials as Optuna should see them, less any outside the space, as the recipe's own may be."""
     space, found = distributions(study.space), []
     for trial in trials:
-        # TPE ranks pruned trials by their last step, then by value. A step here is a thousandth of the length.
+        # TPE ranks pruned trials by last step, then by value. A step here is a thousandth of the length.
         values = {
             round(1000 * run.epochs / study.recipe["epochs"]): getattr(run.validation, study.objective)
             for run in trial.trainings

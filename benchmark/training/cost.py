@@ -57,4 +57,4 @@ def _flops(work: Callable[[], Any]) -> int:
     # Fused attention kernels are invisible to the counter.
     with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
         work()
-    return counter.get_total_flops()
+    return int(counter.get_total_flops())

@@ -94,7 +94,7 @@ def orthogonalised(matrix: Tensor) -> Tensor:
     """`matrix` with its singular values pushed towards 1."""
     if len(matrix) > matrix.shape[1]:
         return orthogonalised(matrix.T).T
-    x = matrix / (matrix.norm() + 1e-7)
+    x: Tensor = matrix / (matrix.norm() + 1e-7)
     if low_precision(x.device) == torch.bfloat16:
         x = x.bfloat16()
     a, b, c = NEWTON_SCHULZ_QUINTIC

@@ -4,7 +4,7 @@ import os
 from abc import abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import ClassVar, Self
 
 from pydantic import model_validator
 
@@ -30,7 +30,7 @@ class Expected:
 
 
 class LibraryModel(ModelPlugin):
-    argument = "architecture"
+    argument: ClassVar[str | None] = "architecture"
 
     architecture: str
     pretrained: bool = True

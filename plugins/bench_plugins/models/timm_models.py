@@ -1,7 +1,7 @@
 """Any network of timm, fine-tuned or probed."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from bench_plugins.models.pretrained import Expected, LibraryModel, as_probe
 from benchmark.api import Recipe, Task
@@ -102,4 +102,12 @@ class Dinov2Probe(TimmProbe):
     """A linear head on the cached features of DINOv2 ViT-S/14."""
 
     argument = None
-    architecture: str = "vit_small_patch14_dinov2.lvd142m"
+    architecture: Literal["vit_small_patch14_dinov2.lvd142m"] = "vit_small_patch14_dinov2.lvd142m"
+
+    # These two repeat timm's answers, which spares the command the seconds that importing timm takes.
+    def expected(self) -> Expected:
+        mean, std = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+        return Expected(size=518, crop=1.0, mean=mean, std=std, transformer=True, patch=14)
+
+    def download(self) -> Path:
+        return hub_weights(f"timm/{self.architecture}")

@@ -16,7 +16,7 @@ def replace_head(network: nn.Module, classes: int | None, dropout: float) -> Non
     head = Head()
     if classes and isinstance(last, nn.Linear):
         head = Head(nn.Dropout(dropout), nn.Linear(last.in_features, classes))
-    elif classes:
+    elif classes and isinstance(last, nn.Conv2d):
         head = Head(nn.Dropout(dropout), nn.Conv2d(last.in_channels, classes, 1))
     network.set_submodule(name, head)
 
