@@ -64,6 +64,11 @@ class Row:
         return "damaged" if self.damage else self.entry.status
 
     @property
+    def tuned(self) -> bool:
+        """Whether its validation score is the best of several, and so optimistic."""
+        return self.entry.validation is not None and sum(self.facts["trials"].values()) > 1
+
+    @property
     def estimate(self) -> Estimate | None:
         return self.estimates.get(self.metric)
 

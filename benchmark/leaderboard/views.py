@@ -87,7 +87,7 @@ def legend(board: Board) -> list[str]:
         "Scores are percentages on the test split. Rank is 1 plus the number of rows that are significantly "
         "better.": any(row.rank for row in rows),
         "Validation: the default recipe → the winner, which is optimistic as the best of many trials.": any(
-            row.entry.validation for row in rows
+            row.tuned for row in rows
         ),
         "* On the Pareto front of score against this cost.": any(len(t.scored) > 1 for t in board.tables),
         f"† One seed: the interval assumes a deviation between seeds of {100 * MINIMUM_SEED_DEVIATION:g} "
@@ -128,8 +128,7 @@ def _interval(row: Row) -> str:
 
 def _validation(row: Row) -> str:
     default, winner = row.facts["default_validation_score"], row.facts["validation_score"]
-    searched = default is not None and row.entry.budget and row.entry.budget.trials > 1
-    return f"{percent(default)} → {percent(winner)}" if searched else percent(winner)
+    return f"{percent(default)} → {percent(winner)}" if row.tuned else percent(winner)
 
 
 def _seeds(row: Row) -> str:

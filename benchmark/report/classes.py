@@ -1,6 +1,7 @@
 """An entry's test results class by class: scores and confusions."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
@@ -92,9 +93,11 @@ class ClassResults:
 def _matrix(shares: Array, names: list[str]) -> Figure:
     classes = len(names)
     side, font = float(np.clip(0.3 * classes, 2.6, 5.6) if classes <= 40 else 10.4), 8 if classes <= 40 else 6
-    margin = 0.45 + 0.0085 * font * max(map(len, names))
-    size = side + margin + 0.15, side + margin + 0.32
-    figure, axes = canvas("Confusion matrix", "Predicted", "True", size=size, left=margin, bottom=margin)
+    longest = 0.0085 * font * max(map(len, names))
+    upright = longest < side / classes
+    left, bottom = 0.45 + longest, 0.5 if upright else 0.45 + longest
+    size = side + left + 0.15, side + bottom + 0.32
+    figure, axes = canvas("Confusion matrix", "Predicted", "True", size=size, left=left, bottom=bottom)
     right = np.eye(classes, dtype=bool)
     # Errors have a scale of their own: with many classes, each is too small to see beside the diagonal.
     darkest = max(shares[~right].max(initial=0), min(1, 5 / classes), 0.1)
@@ -109,10 +112,14 @@ def _matrix(shares: Array, names: list[str]) -> Figure:
     # Plain text, since a tick costs ten times as much to draw.
     beside = offset_copy(axes.get_yaxis_transform(), figure, x=-3, units="points")
     below = offset_copy(axes.get_xaxis_transform(), figure, y=-3, units="points")
+    turn: dict[str, Any] = (
+        {"ha": "center", "va": "top"}
+        if upright
+        else {"ha": "right", "va": "center", "rotation": 90, "rotation_mode": "anchor"}
+    )
     for index, name in enumerate(names):
         axes.text(0, index, name, transform=beside, ha="right", va="center", size=font)
-        axes.text(index, 0, name, transform=below, ha="right", va="center", size=font, rotation=90,
-                  rotation_mode="anchor")  # fmt: skip
+        axes.text(index, 0, name, transform=below, size=font, **turn)
     if classes <= MOST_WITH_NUMBERS:
         for y, x in np.argwhere(shares > 0):
             text = percent(shares[y, x], 0) if shares[y, x] >= 0.005 else "<1"

@@ -39,7 +39,8 @@ def training_plots(row: Row, winner: Training | None, name: str, printer: Printe
     if trainings[0].rates:
         yield printer(_learning_rate(trainings[0]), f"{name}-learning-rate")
     if row.finals:
-        caption = "Train: up to 1,000 images, not augmented. Validation: the winning trial, so optimistic."
+        caption = "Train: up to 1,000 images, not augmented."
+        caption += " Validation: the winning trial, so optimistic." if row.tuned else ""
         yield printer(_splits(row), f"{name}-splits", caption)
 
 
@@ -59,7 +60,7 @@ def _curves(what: str, trainings: list[Training], validated: list[Training]) -> 
                 )
     first = trainings[0]
     if first.curve and first.kept_epoch < first.curve[-1].epoch:
-        axes.axvline(first.kept_epoch, color=GREEN, linewidth=1, label="kept")
+        axes.axvline(first.kept_epoch, color=GREEN, linewidth=1, linestyle=":", label="epoch kept")
     _mark_phases(axes, first, named=False)
     axes.legend(loc="lower right" if what == "accuracy" else "upper right")
     return figure

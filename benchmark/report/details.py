@@ -74,8 +74,8 @@ def _scores(row: Row) -> Grid | None:
     validation, default = row.entry.validation, row.entry.default_validation
     splits = {
         "Train": [final.train for final in row.finals],
-        "Validation, default": [default] if default else [],
-        "Validation, winner": [validation] if validation else [],
+        "Validation, default": [default] if default and row.tuned else [],
+        "Validation, winner" if row.tuned else "Validation": [validation] if validation else [],
         "Test": [final.test for final in row.finals],
     }
 
@@ -88,7 +88,7 @@ def _scores(row: Row) -> Grid | None:
     keys = list(Scores.model_fields)
     names = [SCORE_NAMES.get(key) or key.replace("_", " ").capitalize().replace("f1", "F1") for key in keys]
     columns = [Column(split, [cell(key, runs) for key in keys]) for split, runs in splits.items() if runs]
-    notes = ["The winner's validation scores are optimistic: it is the best of many."] if validation else []
+    notes = ["The winner's validation scores are optimistic: it is the best of many."] if row.tuned else []
     return Grid("Scores", [Column("", names, text=True), *columns], notes) if columns else None
 
 

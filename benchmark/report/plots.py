@@ -6,14 +6,16 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from math import ceil
 from pathlib import Path
 from typing import Literal
 
 import matplotlib.style
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
+from matplotlib.ticker import FuncFormatter, NullLocator
 
 from benchmark.errors import BenchError
 from benchmark.folders import replacing
@@ -43,7 +45,8 @@ _STYLE = {
     "grid.color": "#e9ecef",
     "xtick.major.size": 0,
     "ytick.major.size": 0,
-    "legend.frameon": False,
+    "legend.edgecolor": "none",
+    "legend.framealpha": 0.9,
     "legend.fontsize": 8,
     "lines.linewidth": 1.5,
     "lines.markersize": 5,
@@ -101,7 +104,7 @@ def canvas(
     axes.set_ylabel(y)
     axes.xaxis.set_label_coords(0.5, -(bottom - 0.22) / inner[1])
     axes.yaxis.set_label_coords(-(left - 0.18) / inner[0], 0.5)
-    axes.locator_params(nbins=5)
+    axes.locator_params(nbins=5, steps=[1, 2, 5, 10])
     return figure, axes
 
 
@@ -111,8 +114,13 @@ def logarithmic(axes: Axes, low: float, high: float, unit: Callable[[float], str
     reach = max((high / low) ** 0.08, 1.25)
     axes.set_xlim(low / reach, high * reach)
     axis: Axis = axes.xaxis
-    steps = (1,) if high / low > 60 else (1, 2, 5) if high / low > 4 else (1, 1.5, 2, 3, 5, 7)
-    axis.set_major_locator(LogLocator(subs=steps, numticks=5 if steps == (1,) else 15))
+    # Of the round numbers in range, the finest set that leaves each label two thirds of an inch.
+    room = 1.5 * axes.bbox.width / axes.figure.dpi
+    powers = 10.0 ** np.arange(np.floor(np.log10(low / reach)), np.log10(high * reach))
+    sets = [np.outer(powers, steps).ravel() for steps in ((1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3), (1,))]
+    inside = [ticks[(ticks >= low / reach) & (ticks <= high * reach)] for ticks in sets]
+    ticks = next((each for each in inside if len(each) <= room + 1), inside[-1])
+    axis.set_ticks(ticks[:: ceil(len(ticks) / (room + 1)) or 1])
     axis.set_major_formatter(FuncFormatter(lambda value, _: unit(value)))
     axis.set_minor_locator(NullLocator())
 

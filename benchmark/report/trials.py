@@ -79,7 +79,16 @@ def _history(search: Search) -> Figure:
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     low, high = axes.get_ylim()
     axes.set_ylim(low - 0.2 * (high - low), high)
-    axes.legend(loc="lower center", ncols=4, handletextpad=0.2, handlelength=1, columnspacing=0.5, fontsize=7)
+    axes.legend(
+        loc="lower center",
+        ncols=4,
+        handletextpad=0.2,
+        handlelength=1,
+        columnspacing=0.5,
+        fontsize=7,
+        markerscale=0.75,
+        frameon=False,
+    )
     return figure
 
 

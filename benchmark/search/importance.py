@@ -4,14 +4,13 @@ import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import optuna
-from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
 
-from benchmark.store.records import Settings, Study, Trial
+from benchmark.search.studies import as_optuna_trials, distributions
+from benchmark.store.records import Study, Trial
 
-FEWEST_TRIALS = 8
+FEWEST_TRIALS = 6
 BEST_SHARE = 0.25
 """Optuna's own tenth would be two trials of a default search."""
 
@@ -30,13 +29,13 @@ def importance(study: Study, trials: Sequence[Trial]) -> Importance | None:
     Scores after different lengths of training are not comparable, and few trials run in full, so this
     uses the length that the most trials share.
     """
-    space = {name: each for name, bounds in study.space.items() if not (each := _range(bounds)).single()}
+    space = {name: each for name, each in distributions(study.space).items() if not each.single()}
+    inside = {each.user_attrs["trial"] for each in as_optuna_trials(study, trials)}
     by_length = defaultdict(list)
     for trial in trials:
-        if (point := _point(study, trial.settings, list(space))) is not None:
-            for training in trial.trainings:
-                if training.validation:
-                    by_length[training.epochs].append((point, getattr(training.validation, study.objective)))
+        for training in trial.trainings if trial.number in inside else []:
+            point = {name: trial.settings[name] for name in space}
+            by_length[training.epochs].append((point, getattr(training.validation, study.objective)))
     epochs = max(by_length, key=lambda length: (len(by_length[length]), length), default=0)
     scored = by_length[epochs]
     if not space or len(scored) < FEWEST_TRIALS or len({value for _, value in scored}) < 2:
@@ -44,7 +43,6 @@ def importance(study: Study, trials: Sequence[Trial]) -> Importance | None:
     # Late, because it takes a second to import scikit-learn for an evaluator that is not used.
     from optuna.importance import PedAnovaImportanceEvaluator, get_param_importances
 
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
     rebuilt = optuna.create_study(direction="maximize")
     rebuilt.add_trials(optuna.create_trial(params=p, distributions=space, value=value) for p, value in scored)
     with warnings.catch_warnings():
@@ -52,24 +50,3 @@ def importance(study: Study, trials: Sequence[Trial]) -> Importance | None:
         evaluator = PedAnovaImportanceEvaluator(target_quantile=BEST_SHARE)
         shares = get_param_importances(rebuilt, evaluator=evaluator)
     return Importance({name: float(share) for name, share in shares.items()}, len(scored), epochs)
-
-
-def _range(bounds: dict[str, Any]) -> BaseDistribution:
-    if "choices" in bounds:
-        # By position, since a choice may be a list, which Optuna does not take.
-        return CategoricalDistribution(range(len(bounds["choices"])))
-    return FloatDistribution(bounds["low"], bounds["high"], log=bounds.get("log", False))
-
-
-def _point(study: Study, settings: Settings, names: list[str]) -> dict[str, Any] | None:
-    """`None` for settings outside the space, as the default recipe's may be."""
-    point: dict[str, Any] = {}
-    for name in names:
-        bounds, value = study.space[name], settings.get(name)
-        if "choices" in bounds and value in bounds["choices"]:
-            point[name] = bounds["choices"].index(value)
-        elif "low" in bounds and isinstance(value, int | float) and bounds["low"] <= value <= bounds["high"]:
-            point[name] = float(value)
-        else:
-            return None
-    return point

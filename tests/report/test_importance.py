@@ -29,10 +29,10 @@ def test_too_few_trials_or_equal_scores_give_no_importance(search):
 
 def test_odd_spaces_and_a_default_outside_the_space(search):
     study, trials = search
-    odd = {"widths": {"choices": [[1, 2], None]}, "fixed": {"low": 1, "high": 1, "log": False}}
+    odd = {"widths": {"choices": ["wide", None]}, "fixed": {"low": 1, "high": 1, "log": False}}
     study = study.model_copy(update={"space": study.space | odd})
     for trial in (trials := [trial.model_copy(deep=True) for trial in trials]):
-        trial.settings.update(widths=[1, 2] if trial.number % 3 else None, fixed=1)
+        trial.settings.update(widths="wide" if trial.number % 3 else None, fixed=1)
     trials[0].settings["lr"] = 5.0
     found = importance(study, trials)
     assert (set(found.shares), found.trials) == ({"lr", "dropout", "optimizer", "widths"}, 29)
