@@ -21,6 +21,7 @@ from unittest.mock import patch
 import psutil
 from filelock import FileLock, Timeout
 
+from benchmark.data.parallel import cores
 from benchmark.errors import BenchError, describe
 from benchmark.execution.allocation import Allocation, Node, Placement
 from benchmark.execution.source import Source
@@ -77,7 +78,7 @@ class Runtime:
 
         if not self.placement.address:
             self._gpus = self._local_gpus()
-            return [Node(int(get_num_cpus()), self._gpus, psutil.virtual_memory().available)]
+            return [Node(min(int(get_num_cpus()), cores()), self._gpus, psutil.virtual_memory().available)]
         self._start()
         offers = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         return [Node(*(int(offer.get(key, 0)) for key in ("CPU", "GPU", "memory"))) for offer in offers]
