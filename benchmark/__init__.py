@@ -1,1 +1,30 @@
-"""Benchmark image classifiers."""
+"""Benchmark image classifiers. Each name here is imported when first used, so that `bench` starts fast."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from benchmark.errors import BenchError
+    from benchmark.inference.classifier import load_model
+    from benchmark.runner.library import load_leaderboard, run, tune
+
+# None may share a name with a subpackage, since importing that would take its place.
+__all__ = ["BenchError", "load_leaderboard", "load_model", "run", "tune"]
+
+_HOMES = {
+    "BenchError": "errors",
+    "load_leaderboard": "runner.library",
+    "load_model": "inference.classifier",
+    "run": "runner.library",
+    "tune": "runner.library",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'benchmark' has no attribute '{name}'. It offers {', '.join(__all__)}.")
+    return getattr(import_module(f"benchmark.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

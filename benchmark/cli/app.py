@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from benchmark.cli import board, data, listing, run
+from benchmark.cli import author, board, data, listing, run, use
 from benchmark.cli.console import tell
 from benchmark.errors import BenchError
 
@@ -20,9 +20,14 @@ app.command("tune")(run.tune)
 app.command()(board.leaderboard)
 app.command()(board.compare)
 app.command()(board.report)
+app.command()(use.predict)
+app.command()(use.export)
+app.command()(use.demo)
 app.command("list")(listing.list_plugins)
 app.command()(data.inspect)
 app.command()(data.cache)
+app.command()(author.new)
+app.command()(author.check)
 
 
 def main() -> None:

@@ -4,6 +4,7 @@ import json
 import shutil
 import sys
 import time
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
@@ -28,6 +29,16 @@ def inspect(
         list[str] | None,
         typer.Option(metavar="PART=NAME", help="A table's image, label, split or group column. Repeatable."),
     ] = None,
+    sheet: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Save a picture of samples as a model will see them.")
+    ] = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The sheet's model. Default: one that suits the data.")
+    ] = None,
+    augment: Annotated[
+        float | None, typer.Option(min=0, max=1, help="The sheet's augmentation. Default: the recipe's.")
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace the sheet if it exists.")] = False,
 ) -> None:
     """Show a dataset's classes, splits and image sizes, and anything that is wrong with it."""
     from benchmark.data.dataset import open_dataset
@@ -36,7 +47,15 @@ def inspect(
     if malformed := [text for text in column or [] if "=" not in text]:
         raise BenchError(f"Write --column as PART=NAME, such as label=breed, not '{malformed[0]}'.")
     options = {"columns": dict(text.split("=", 1) for text in column)} if column else {}
-    summary = summarise(open_dataset(dataset, options, _progress_lines()))
+    if not sheet and (model or augment is not None):
+        raise BenchError("--model and --augment are for a contact sheet. Add --sheet sheet.png.")
+    opened = open_dataset(dataset, options, _progress_lines())
+    if sheet:
+        from benchmark.authoring.sheet import write_sheet
+
+        write_sheet(sheet.expanduser(), force, opened, model, augment, _progress_lines())
+        tell(f"Saved {sheet}.")
+    summary = summarise(opened)
     if kind == "json":
         print(json.dumps(summary, indent=2))
     else:

@@ -1,0 +1,91 @@
+"""`bench predict`, `bench export` and `bench demo`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+from benchmark.cli.board import _width, _write
+from benchmark.cli.console import printable, tell
+from benchmark.cli.data import _progress_lines
+from benchmark.cli.options import EntryArgument, ResultsOption
+from benchmark.errors import DataError
+from benchmark.folders import results_folder
+
+DeviceOption = Annotated[str | None, Option(metavar="NAME", help="cuda, mps or cpu (the best there is).")]
+
+
+def predict(
+    entry: EntryArgument,
+    images: Annotated[list[Path], Argument(metavar="IMAGE_OR_FOLDER...", help="Folders are read in depth.")],
+    top_k: Annotated[int, Option(min=1, metavar="K", help="Give the K likeliest classes.")] = 1,
+    kind: Annotated[Literal["table", "json", "csv"], Option("--format")] = "table",
+    device: DeviceOption = None,
+    results: ResultsOption = None,
+) -> None:
+    """Classify images with an entry's trained model."""
+    from benchmark.inference.deployed import find_deployed
+    from benchmark.inference.predictions import expanded, render
+    from benchmark.store.results import Results
+
+    deployed = find_deployed(Results(results_folder(results)), entry)
+    files = list(expanded(images))
+    from benchmark.inference.classifier import load_classifier
+
+    classifier = load_classifier(deployed, device)
+    tell(f"Using {deployed.entry.dataset}/{deployed.entry.model} ({deployed.entry.id}).")
+    predictions, progress = [], _progress_lines()
+    for prediction in classifier.stream(files, top_k):
+        predictions.append(prediction)
+        progress("Classified", len(predictions), len(files))
+        if prediction.error:
+            tell(f"Warning: {prediction.path} cannot be read: {prediction.error}.")
+    if all(prediction.error for prediction in predictions):
+        raise DataError("No image could be read.")
+    _write(render(predictions, kind, _width()))
+    raise typer.Exit(int(any(prediction.error for prediction in predictions)))
+
+
+def export(
+    entry: EntryArgument,
+    kind: Annotated[
+        Literal["onnx", "suite", "optuna"] | None,
+        Option("--format", help="Default: by the ending of --output, or else onnx."),
+    ] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="Default: named after the entry, here.")
+    ] = None,
+    force: Annotated[bool, Option("--force", help="Replace the file if it exists.")] = False,
+    results: ResultsOption = None,
+) -> None:
+    """Write an entry's model as ONNX, its tuned settings as a suite, or its search for optuna-dashboard."""
+    from benchmark.inference.export import export_entry
+    from benchmark.store.results import Results
+
+    path, note = export_entry(Results(results_folder(results)), entry, kind, output, force)
+    tell(note)
+    _write(printable(f"{path}\n"))
+
+
+def demo(
+    entry: EntryArgument,
+    port: Annotated[int | None, Option(min=1, max=65535, help="Default: the first free from 7860.")] = None,
+    device: DeviceOption = None,
+    results: ResultsOption = None,
+) -> None:
+    """Serve a page, to this machine only, that classifies an uploaded picture."""
+    from benchmark.inference.deployed import find_deployed
+    from benchmark.inference.extras import require
+    from benchmark.store.results import Results
+
+    deployed = find_deployed(Results(results_folder(results)), entry)
+    require("demo")
+    from benchmark.inference.classifier import load_classifier
+    from benchmark.inference.demo import serve
+
+    def ready(address: str) -> None:
+        tell(f"Serving {deployed.entry.dataset}/{deployed.entry.model}. Ctrl-C stops it.")
+        _write(f"{address}\n")
+
+    serve(load_classifier(deployed, device), port, ready)
