@@ -1,6 +1,6 @@
 """All that a plugin imports."""
 
-from benchmark.api.datasets import DatasetPlugin, Sample
+from benchmark.api.datasets import DatasetPlugin, FileDataset, Sample
 from benchmark.api.models import ModelPlugin, Task
 from benchmark.api.recipe import (
     AdaptiveDropout,
@@ -19,6 +19,7 @@ __all__ = [
     "AdaptiveDropout",
     "DatasetPlugin",
     "Dimension",
+    "FileDataset",
     "Loss",
     "ModelPlugin",
     "Optimiser",

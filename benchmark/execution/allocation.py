@@ -62,14 +62,14 @@ class Allocation:
     @property
     def lone_speed(self) -> float:
         """How much faster a job runs when it is the only one."""
-        return float((self.spare_cpus / self.cpus) ** 0.8) if self.spare_cpus and not self.gpus else 1.0
+        return float((self.spare_cpus / self.cpus) ** 0.7) if self.spare_cpus and not self.gpus else 1.0
 
     def __str__(self) -> str:
         share = f"{self.gpus:.2g} GPU" if self.gpus else f"{self.cpus} CPU core{'s' * (self.cpus > 1)}"
         return f"{self.workers} workers with {share} each" if self.workers > 1 else f"1 worker with {share}"
 
 
-def uses_gpus(placement: Placement, nodes: Sequence[Node]) -> bool:
+def _uses_gpus(placement: Placement, nodes: Sequence[Node]) -> bool:
     asked, gpus = placement.gpus_per_trial, sum(node.gpus for node in nodes)
     on_gpu = placement.device in ("cuda", "mps")
     if (asked and placement.device == "cpu") or (asked == 0 and on_gpu):
@@ -87,7 +87,7 @@ def uses_gpus(placement: Placement, nodes: Sequence[Node]) -> bool:
 def allocate(placement: Placement, nodes: Sequence[Node], memory_share: float = 0) -> Allocation:
     """`memory_share` is how much of a GPU's memory the hungriest training was measured to need."""
     gpus, cpus = 0.0, 1
-    if uses_gpus(placement, nodes):
+    if _uses_gpus(placement, nodes):
         cards = sum(node.gpus for node in nodes)
         fit = int(1 / (memory_share * GPU_HEADROOM)) if memory_share else MOST_TRIALS_ON_A_GPU
         cores = min(node.cpus // node.gpus for node in nodes if node.gpus)

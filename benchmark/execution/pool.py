@@ -40,7 +40,7 @@ class Attempt:
     """Tune's trial, once it has a worker."""
     beats: int = -1
     heard: float = 0
-    stalled: bool = False
+    killed: bool = False
 
 
 class _Done(BaseException):
@@ -155,7 +155,9 @@ class Pool(tune.Callback):  # type: ignore[misc]
         assert order
         job, attempt = order.content.job, self._close(trial)
         cause = str(trial.get_pickled_error() or "").strip()
-        if attempt.stalled:
+        if attempt.ticket.cancelled:
+            attempt.ticket.finish(Outcome())
+        elif attempt.killed:
             attempt.ticket.finish(
                 Outcome(error=f"It made no progress for {self.stall_timeout:g} s, and was stopped.")
             )
@@ -177,8 +179,9 @@ class Pool(tune.Callback):  # type: ignore[misc]
         for attempt in self.running.values():
             if attempt.trial:
                 self.active = now
-                if 0 < self.stall_timeout < now - attempt.heard and not attempt.stalled:
-                    attempt.stalled = True
+                stalled = 0 < self.stall_timeout < now - attempt.heard
+                if (stalled or attempt.ticket.cancelled) and not attempt.killed:
+                    attempt.killed = True
                     ray.kill(attempt.trial.temporary_state.ray_actor)
         if self.running and now - self.active > STARVED_SECONDS:
             raise BenchError(

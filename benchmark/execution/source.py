@@ -8,6 +8,9 @@ from benchmark.training.jobs import Job, Outcome
 class Ticket(Protocol):
     """One job, and where its news goes."""
 
+    cancelled: bool
+    """Set by the source to have the job stopped. It is still finished, with an empty outcome."""
+
     def job(self) -> Job:
         """Asked again for a retry, which may then start from a snapshot."""
 

@@ -72,6 +72,10 @@ class Contender:
         return max(self.ledger.trials, default=-1) + 1
 
     @property
+    def has_results(self) -> bool:
+        return bool(self.ledger.trials or self.ledger.finals(self.budget))
+
+    @property
     def status(self) -> Status:
         if self.error:
             return "failed"

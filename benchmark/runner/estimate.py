@@ -30,8 +30,10 @@ class Load:
 
 def wall_seconds(loads: Iterable[Load], allocation: Allocation) -> float:
     loads = list(loads)
-    longest = max((load.path for load in loads), default=0)
-    return max(sum(load.total for load in loads) / allocation.throughput, longest / allocation.lone_speed)
+    total, longest = sum(load.total for load in loads), max((load.path for load in loads), default=0)
+    # The longest chain gets more cores only once the other workers have run out of work.
+    shared = min(longest, (total - longest) / max(allocation.throughput - 1, 1))
+    return max(total / allocation.throughput, shared + (longest - shared) / allocation.lone_speed)
 
 
 def merges_validation(blueprint: Blueprint) -> bool:

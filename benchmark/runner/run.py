@@ -3,13 +3,15 @@
 import time
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from benchmark.data import cache
-from benchmark.execution.allocation import Placement, allocate, uses_gpus
+from benchmark.execution.allocation import Placement, allocate
 from benchmark.execution.runtime import Runtime
 from benchmark.leaderboard.files import write_board
 from benchmark.runner.campaign import Campaign
+from benchmark.runner.clock import Clock
 from benchmark.runner.contender import Contender
 from benchmark.runner.observer import Observer
 from benchmark.runner.planning import Planner, Request
@@ -35,23 +37,16 @@ def run_request(
     started, results = started or time.monotonic(), Results(folder)
     with Runtime(placement) as runtime, cache.in_use():
         nodes = runtime.nodes()
-        allocate(placement, nodes)  # An impossible request is refused before any data is read.
-        gpu = uses_gpus(placement, nodes)
+        allocation = allocate(placement, nodes)  # This refuses the impossible before data is read.
+        gpu = allocation.gpus > 0
         planner = Planner(request, gpu, observer)
         planner.plan()
         with nullcontext() if dry_run else results.locked():
             rows = Rows(results, request.command)
             contenders = [Contender(*entry, results, observer.preparing) for entry in planner.entries]
             limit = request.limits_for(gpu).get("time") or None
-            campaign = Campaign(
-                contenders,
-                rows,
-                observer,
-                lambda memory: allocate(placement, nodes, memory),
-                started,
-                limit,
-                dry_run,
-            )
+            clock = Clock(contenders, results, observer, allocation, started, limit, dry_run)
+            campaign = Campaign(clock, rows, observer, partial(allocate, placement, nodes))
             for path in results.damaged:
                 observer.say(
                     f"{path} is damaged or missing. If it belongs to this run, its work is done again."
@@ -77,10 +72,10 @@ def run_request(
 def _work(campaign: Campaign, runtime: Runtime, request: Request) -> None:
     for contender in campaign.unfinished:
         contender.maker.prepare(test=contender.budget.seeds > 0)
-    runtime.run(campaign, campaign.allocation, request.suite.stall_timeout, request.suite.snapshot_interval)
-    if campaign.reshaped and not campaign.dry_run:
-        # The measurements showed that fewer trials fit on a GPU than the first pool had.
+    clock, suite = campaign.clock, request.suite
+    # However short a time limit is, each run under it must leave something for the next.
+    interval = min(suite.snapshot_interval, (clock.limit or float("inf")) / 10)
+    runtime.run(campaign, clock.allocation, suite.stall_timeout, interval)
+    if campaign.reshaped and not clock.dry_run:
         campaign.reshaped = False
-        runtime.run(
-            campaign, campaign.allocation, request.suite.stall_timeout, request.suite.snapshot_interval
-        )
+        runtime.run(campaign, clock.allocation, suite.stall_timeout, interval)

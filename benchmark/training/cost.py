@@ -48,7 +48,7 @@ def _step_flops(loop: Loop, index: int) -> int:
     stepper, phase, pair = loop.stepper, loop.recipe.phases[index], torch.arange(2)
     inputs = loop.train.feed.plain(pair, phase.size or loop.recipe.size)
     labels = loop.train.labels[pair].to(stepper.device)
-    stepper.forward = stepper.network.train()
+    stepper.network.train()
     passes = _flops(lambda: stepper.accumulate(inputs, labels, phase))
     return passes * loop.timeline.batch // 2 + _flops(lambda: stepper.update(0))
 

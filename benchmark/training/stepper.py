@@ -28,7 +28,6 @@ class Stepper:
 
     def __init__(self, network: nn.Module, recipe: Recipe, device: torch.device, micro_batch: int | None):
         self.network, self.recipe, self.device, self.micro_batch = network, recipe, device, micro_batch
-        self.forward: Callable[[Tensor], Tensor] = network
         self.optimisers = make_optimisers(network, recipe)
         self.loss = make_loss(recipe)
         if isinstance(self.loss, nn.Module):
@@ -58,7 +57,7 @@ class Stepper:
         self, inputs: Tensor, labels: Tensor, rows: slice, shares: list[Tensor], weight: float
     ) -> Tensor:
         with autocast(self.device, self.recipe.mixed_precision):
-            logits = self.forward(inputs[rows]).float()
+            logits = self.network(inputs[rows]).float()
         target = labels
         if shares:
             hot = nn.functional.one_hot(labels, logits.shape[1])

@@ -102,11 +102,12 @@ def as_probe(recipe: Recipe, task: Task) -> Recipe:
     batch = min(max(task.train_images // 8, 16), 256)
     return recipe.model_copy(
         update={
-            "probe": Probe(views=round(min(max(2000 / task.train_images, 0.1), 2), 2)),
+            "probe": Probe(views=round(min(max(1000 / task.train_images, 0.1), 2), 2)),
             "epochs": float(max(round(300 * batch / task.train_images), 8)),
             "batch_size": batch,
-            "lr": 2e-3,
-            "dropout": 0.2,
+            "lr": 4e-3,
+            "label_smoothing": 0.05,
+            "dropout": 0.1,
             "clip": None,
             "mixed_precision": False,
         }

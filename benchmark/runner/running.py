@@ -1,0 +1,47 @@
+"""A piece of work while the pool has it."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from benchmark.runner.contender import Contender, Work
+from benchmark.training.jobs import Job, Outcome
+
+PACE_SECONDS = 5
+"""How long a job is watched before its pace counts as known."""
+
+
+@dataclass
+class Running:
+    """The pool's `Ticket`."""
+
+    contender: Contender
+    work: Work
+    ended: Callable[["Running", Outcome], None]
+    done: float = 0
+    cancelled: bool = False
+    whole_seconds: float | None = None
+    """How long all of the job would take at the pace seen so far."""
+    first_seen: tuple[float, float] | None = None
+
+    def job(self) -> Job:
+        self.first_seen = None
+        return self.work.resumed()
+
+    def progress(self, done: float, snapshot: bytes | None) -> None:
+        now = time.monotonic()
+        if done > self.done:
+            since, done_then = self.first_seen = self.first_seen or (now, done)
+            if now - since > PACE_SECONDS:
+                self.whole_seconds = (now - since) / (done - done_then)
+        self.done = done
+        if snapshot and self.work.snapshot:
+            self.work.before_snapshot()
+            self.contender.results.write(self.work.snapshot, snapshot)
+
+    def finish(self, outcome: Outcome) -> None:
+        if not self.cancelled:
+            self.work.record(outcome)
+        if self.work.snapshot and not outcome.unusable:
+            self.work.snapshot.unlink(missing_ok=True)
+        self.ended(self, outcome)

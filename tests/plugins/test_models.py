@@ -1,0 +1,128 @@
+"""The built-in models. Pretrained weights are made up here, so that no test needs a download."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import safetensors.torch
+import timm
+import torch
+import torchvision
+
+from bench_plugins.models.timm_models import Dinov2Probe, TimmProbe
+from benchmark.api import Task
+from benchmark.errors import PluginError, WeightsError
+from benchmark.registry import load_model
+from tests.support.command import BLOBS, Bench
+from tests.support.jobs import carry_out, make_job, make_setup
+
+SCRATCH = {"pretrained": False}
+MODELS = {
+    "small-cnn": ({}, 8),
+    "speednet": ({}, 16),
+    "resnet10-cifar": ({}, 8),
+    "efficientnet-b4-progressive": (SCRATCH | {"architecture": "test_efficientnet"}, 40),
+    "timm:test_resnet": (SCRATCH, 32),
+    "timm:test_vit": (SCRATCH, 32),
+    "torchvision:shufflenet_v2_x0_5": (SCRATCH, 32),
+    "probe:test_resnet": (SCRATCH, 32),
+}
+
+
+def with_features(job, files):
+    made = {}
+    for role, split, views in (
+        ("train", "train", 0),
+        ("validation", "validation", 0),
+        ("views", "train", 24),
+    ):
+        wanted = replace(job, kind="features", views=views)
+        made[role] = files["labels"].with_name(f"{role}-features.npy")
+        if not made[role].exists():
+            np.save(made[role], carry_out(wanted, {split: files[split]}).features)
+    return files | made
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_each_searched_setting_changes_the_training(tmp_path, name):
+    options, size = MODELS[name]
+
+    def losses(**changes):
+        recipe = {"epochs": 2, "batch_size": 8, "size": size, "dropout": 0.2, **changes}
+        job, files = make_job(tmp_path, name, options, recipe, labels=np.arange(24) % 3)
+        training = carry_out(job, with_features(job, files) if job.recipe.probe else files).training
+        return [point.train_loss for point in training.curve], training.validation.log_loss
+
+    plain = losses()
+    assert losses() == plain
+    for change in ({"lr": 3e-4}, {"dropout": 0.3}, {"augment": 0.1}):
+        assert losses(**change) != plain, change
+
+
+def test_speednet_sizes_itself_from_the_data():
+    plugin, found = load_model("speednet", {}), []
+    for images in (200, 2000, 45_000):
+        task = Task(classes=10, train_images=images, image_size=32)
+        recipe = plugin.recipe(task)
+        found.append((recipe.epochs, plugin.build(task, recipe).head.in_features))
+    assert found[0][0] > found[1][0] > found[2][0]
+    assert [width for _, width in found] == [128, 128, 768]
+
+
+def test_speednet_learns_grey_images(tmp_path):
+    job, files = make_job(tmp_path, "speednet", recipe={"epochs": 4})
+    for split in ("train", "validation"):
+        np.save(files[split], np.load(files[split])[..., :1].repeat(3, -1))
+    curve = carry_out(job, files).training.curve
+    assert curve[-1].train_accuracy > 0.6
+    assert max(point.train_loss for point in curve) < 2
+
+
+def test_dinov2s_stated_input_is_what_timm_says():
+    assert Dinov2Probe().expected() == TimmProbe(architecture=Dinov2Probe().architecture).expected()
+
+
+@pytest.mark.parametrize(
+    ("name", "published", "body", "head"),
+    [
+        ("timm:test_resnet", lambda: timm.create_model("test_resnet"), "conv1.0.weight", "fc.weight"),
+        ("timm:test_vit", lambda: timm.create_model("test_vit"), "blocks.0.mlp.fc1.weight", "head.weight"),
+        (
+            "torchvision:squeezenet1_1",
+            torchvision.models.squeezenet1_1,
+            "features.0.weight",
+            "classifier.1.1.weight",
+        ),
+    ],
+)
+def test_local_weights_fill_the_body_at_any_size_and_leave_a_new_head(tmp_path, name, published, body, head):
+    state, path = published().state_dict(), tmp_path / "weights.pth"
+    torch.save(state, path)
+    job, files = make_job(tmp_path, name, {"weights_file": str(path)}, {"size": 32})
+    loaded = make_setup(job, files | {"weights": path}).network(0).state_dict()
+    assert torch.equal(loaded[body], state[body])
+    assert len(loaded[head]) == 3
+
+
+def test_weights_of_another_network_are_refused(tmp_path):
+    path = tmp_path / "other.safetensors"
+    safetensors.torch.save_file({"other": torch.zeros(1)}, path)
+    job, files = make_job(tmp_path, "timm:test_resnet", {"weights_file": str(path)})
+    with pytest.raises(WeightsError, match="for another network"):
+        make_setup(job, files | {"weights": path}).network(0)
+
+
+@pytest.mark.parametrize("name", ["timm:resnet1800", "torchvision:resnet81", "timm:resnet18.a1_in1"])
+def test_a_misspelt_architecture_gets_a_suggestion(name):
+    with pytest.raises(PluginError, match="Did you mean 'resnet"):
+        load_model(name, {}).recipe(Task(classes=2, train_images=10, image_size=32))
+
+
+def test_a_pick_with_no_weights_is_dropped_and_a_named_model_fails(tmp_path):
+    bench = Bench(tmp_path, HF_HUB_OFFLINE="1", HF_HOME=str(tmp_path / "hub"), CUDA_VISIBLE_DEVICES="")
+    errors = bench("tune", BLOBS, "--trials", 0, "--seeds", 1, "--epochs", 1).stderr
+    assert "picked speednet, dinov2-probe" in errors
+    assert "Dropped dinov2-probe" in errors
+    assert list(bench.rows()) == ["speednet"]
+    assert "cannot be downloaded" in bench("tune", BLOBS, "--model", "dinov2-probe", code=1).stderr
+    assert bench.rows()["dinov2-probe"]["status"] == "failed"

@@ -1,0 +1,116 @@
+"""The published recipes, pinned."""
+
+import pytest
+import torch
+
+from benchmark.api import AdaptiveDropout, Recipe, Schedule, Stopping, Task
+from benchmark.registry import load_model
+from benchmark.training.schedule import Timeline, rate
+from benchmark.training.steering import Steering
+
+CIFAR = Task(classes=100, train_images=50_000, image_size=32)
+REPTILES = Task(classes=5, train_images=2000, image_size=32)
+FLOWERS = Task(classes=102, train_images=1020, image_size=500)
+PROGRESSIVE = "efficientnet-b4-progressive"
+
+
+def recipe_of(name, task, **changes):
+    return load_model(name, {}).recipe(task).updated(changes, "test")
+
+
+@pytest.mark.parametrize(
+    ("name", "task", "count"),
+    [
+        ("resnet10-cifar", CIFAR, 4_949_412),
+        ("small-cnn", REPTILES, 356_165),
+        (PROGRESSIVE, FLOWERS, 18_523_566),
+    ],
+)
+def test_parameter_counts(name, task, count):
+    with torch.device("meta"):
+        network = load_model(name, {}).build(task, recipe_of(name, task))
+    assert sum(parameter.numel() for parameter in network.parameters()) == count
+
+
+@pytest.mark.parametrize(
+    ("epoch", "lr"), [(0, 0.01), (20.5, 0.055), (41, 0.1), (82, 0.01), (91, 0.0055), (100, 0.001)]
+)
+def test_the_resnets_rate_at_each_turning_point(epoch, lr):
+    recipe = recipe_of("resnet10-cifar", CIFAR)
+    assert recipe.lr * rate(recipe.schedule, epoch / recipe.epochs) == pytest.approx(lr)
+
+
+@pytest.mark.parametrize(
+    ("epoch", "share"), [(0, 1), (2.5, 0.5), (4.999, 0), (5, 1), (10, 0.5), (15, 1), (25, 0.5), (35, 1)]
+)
+def test_warm_restarts_come_after_5_15_and_35_epochs(epoch, share):
+    recipe = recipe_of(PROGRESSIVE, FLOWERS)
+    assert rate(recipe.schedule, epoch / recipe.epochs) == pytest.approx(share, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "shares"),
+    [("constant", [0.1, 1, 1, 1]), ("linear", [0.1, 1, 0.75, 0]), ("cosine", [0.1, 1, 0.8536, 0])],
+)
+def test_the_other_schedules(name, shares):
+    schedule = Schedule(name=name, warmup=0.2)
+    assert [rate(schedule, at) for at in (0, 0.2, 0.4, 1)] == pytest.approx(shares, abs=1e-4)
+
+
+@pytest.mark.parametrize("epochs", [40, 8, 1])
+def test_the_phase_table_scales_with_the_length(epochs):
+    recipe = recipe_of(PROGRESSIVE, FLOWERS, epochs=epochs)
+    timeline = Timeline(recipe, FLOWERS.train_images)
+    assert [end / timeline.epoch_steps * 40 / epochs for end in timeline.phase_ends] == [
+        5,
+        10,
+        15,
+        20,
+        30,
+        40,
+    ]
+    assert [(phase.size, phase.mixup, phase.cutmix, phase.dropout) for phase in recipe.phases] == [
+        (280, 0, 0, 0.4),
+        (320, 0.2, 0, 0.2),
+        (320, 0.4, 0, 0.2),
+        (380, 0, 0.2, 0.2),
+        (380, 0, 0.5, 0.2),
+        (400, 0.1, 0.3, 0.2),
+    ]
+
+
+def test_phases_follow_a_changed_size_and_dropout():
+    phases = recipe_of(PROGRESSIVE, FLOWERS, size=100, dropout=0.1).phases
+    assert [(phase.size, phase.dropout) for phase in phases[:2]] == [(70, 0.2), (80, 0.1)]
+
+
+def test_another_optimiser_brings_its_own_rate_and_settings():
+    recipe = recipe_of("speednet", REPTILES, optimiser="Adam")
+    assert (recipe.lr, recipe.optimiser.name, recipe.optimiser.weight_decay) == (1e-3, "adam", 0)
+    assert recipe_of("speednet", REPTILES, optimiser="adam", lr=0.02).lr == 0.02
+
+
+def follow(recipe, losses, dropout=0.2):
+    steering = Steering(dropout)
+    for train, validation in losses:
+        steering.observe(recipe, train, validation)
+        yield steering
+
+
+def test_training_stops_after_its_patience_with_no_better_loss():
+    recipe = Recipe(stopping=Stopping(patience=3))
+    losses = [(1, loss) for loss in (1, 1.1, 1.2, 0.9, 0.9, 1, 0.95)]
+    assert [state.stops(recipe) for state in follow(recipe, losses)] == [False] * 6 + [True]
+
+
+def test_two_epochs_running_of_overfitting_end_a_phase():
+    recipe = Recipe(stopping=Stopping(phase_patience=2))
+    losses = [(1, 1), (0.9, 1.1), (1, 1.2), (0.9, 1.3), (0.8, 1.4)]
+    assert [state.leaves_phase(recipe) for state in follow(recipe, losses)] == [False] * 4 + [True]
+
+
+def test_adaptive_dropout_moves_by_its_rule_within_its_bounds():
+    recipe = Recipe(adaptive_dropout=AdaptiveDropout())
+    losses = [(1, 1), (0.9, 1.1), (0.8, 1.2), (0.7, 1.1), (0.8, 1.2), (0.9, 1.1)]
+    assert [state.dropout for state in follow(recipe, losses, 0.45)] == [0.45, 0.5, 0.5, 0.5, 0.45, 0.45]
+    assert [state.dropout for state in follow(recipe, [(1, 1), (2, 2), (3, 3)], 0.15)] == [0.15, 0.1, 0.1]
