@@ -18,7 +18,7 @@ DeviceOption = Annotated[str | None, Option(metavar="NAME", help="cuda, mps or c
 
 def predict(
     entry: EntryArgument,
-    images: Annotated[list[Path], Argument(metavar="IMAGE_OR_FOLDER...", help="Folders are read in depth.")],
+    images: Annotated[list[Path], Argument(metavar="IMAGE_OR_FOLDER", help="Folders are read in depth.")],
     top_k: Annotated[int, Option(min=1, metavar="K", help="Give the K likeliest classes.")] = 1,
     kind: Annotated[Literal["table", "json", "csv"], Option("--format")] = "table",
     device: DeviceOption = None,

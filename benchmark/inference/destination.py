@@ -20,7 +20,8 @@ def check_destination(path: Path, force: bool) -> None:
 def write_file(path: Path, content: bytes, force: bool) -> None:
     check_destination(path, force)
     try:
-        with replacing(path) as partial:
+        # A link is written through, and stays a link.
+        with replacing(Path(os.path.realpath(path))) as partial:
             partial.write_bytes(content)
     except OSError as error:
         raise BenchError(f"Cannot write {path}: {error.strerror}.") from None

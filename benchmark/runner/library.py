@@ -5,7 +5,7 @@ import logging
 import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, TypedDict, Unpack
+from typing import TYPE_CHECKING, Literal, TypedDict, Unpack, get_args
 
 from benchmark.errors import BenchError, suggest
 from benchmark.folders import results_folder
@@ -57,6 +57,8 @@ def load_leaderboard(
     everything: bool = False,
 ) -> "DataFrame":
     """The rows of `bench leaderboard --format json`, from one results folder or several."""
+    if metric not in (None, *get_args(Objective)):
+        raise BenchError(f"There is no metric '{metric}'. {suggest(str(metric), get_args(Objective))}")
     given = [results] if isinstance(results, str | Path) else results or []
     folders = [results_folder(Path(folder)) for folder in given] or [results_folder()]
     if missing := [folder for folder in folders if len(folders) > 1 and not folder.is_dir()]:

@@ -68,7 +68,8 @@ def test_a_file_is_replaced_only_on_request():
     Path("mine.yaml").write_text("precious")
     done = bench("export", "photos", "-o", "mine.yaml")
     assert (done.returncode, Path("mine.yaml").read_text()) == (2, "precious")
-    assert bench("export", "photos", "-o", "mine.yaml", "--force").returncode == 0
+    Path("link.yaml").symlink_to("mine.yaml")
+    assert bench("export", "photos", "-o", "link.yaml", "--force").returncode == 0
     assert "datasets:" in Path("mine.yaml").read_text()
     assert "is a folder" in bench("export", "photos", "-o", "new", "--force").stderr
     assert "Cannot write" in bench("export", "photos", "-o", "mine.yaml/inner.yaml").stderr

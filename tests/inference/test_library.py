@@ -25,6 +25,8 @@ def test_no_subpackage_can_shadow_a_function():
 def test_the_frame_has_the_rows_of_the_command():
     rows = json.loads(bench("leaderboard", "--format", "json").stdout)
     frame = benchmark.load_leaderboard("photos", results="results")
+    with pytest.raises(benchmark.BenchError, match="macro_f1"):
+        benchmark.load_leaderboard(metric="macro-f1")
     assert list(frame.id) == [row["id"] for row in rows]
     assert list(frame.accuracy.dropna()) == [row["accuracy"] for row in rows if row["accuracy"] is not None]
 
