@@ -89,9 +89,9 @@ def allocate(placement: Placement, nodes: Sequence[Node], memory_share: float = 
     gpus, cpus = 0.0, 1
     if _uses_gpus(placement, nodes):
         cards = sum(node.gpus for node in nodes)
-        fit = int(1 / (memory_share * GPU_HEADROOM)) if memory_share else MOST_TRIALS_ON_A_GPU
+        fit = int(1 / max(memory_share * GPU_HEADROOM, 1 / MOST_TRIALS_ON_A_GPU))
         cores = min(node.cpus // node.gpus for node in nodes if node.gpus)
-        sharing = 1 if placement.device == "mps" else max(1, min(fit, cores, MOST_TRIALS_ON_A_GPU))
+        sharing = 1 if placement.device == "mps" else max(1, min(fit, cores))
         if placement.workers:
             sharing = math.ceil(placement.workers / cards)
         gpus = placement.gpus_per_trial or math.floor(10_000 / sharing) / 10_000  # Ray's precision.

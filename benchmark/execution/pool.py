@@ -2,7 +2,6 @@
 
 import os
 import time
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, replace
@@ -14,11 +13,11 @@ from unittest.mock import patch
 import ray
 from ray import tune
 from ray.tune.search import Searcher
-from ray.tune.utils.object_cache import _ObjectCache
 
 from benchmark.errors import BenchError
 from benchmark.execution.allocation import Allocation
 from benchmark.execution.cores import Cores
+from benchmark.execution.reuse import keeping_workers
 from benchmark.execution.source import Source, Ticket
 from benchmark.execution.transfer import open_depot, this_node
 from benchmark.execution.worker import Order, Parcel, Report, Worker
@@ -32,7 +31,7 @@ STARVED_SECONDS = 120
 
 @dataclass
 class Attempt:
-    ticket: Ticket
+    ticket: "Ticket | _WarmUp"
     number: int = 1
     micro_batch: int | None = None
     order: Parcel | None = None
@@ -41,6 +40,21 @@ class Attempt:
     beats: int = -1
     heard: float = 0
     killed: bool = False
+
+
+class _WarmUp:
+    """A ticket with no job, so that a worker does its imports before it is needed."""
+
+    cancelled = False
+
+    def job(self) -> None:
+        pass
+
+    def progress(self, done: float, snapshot: bytes | None) -> None:
+        pass
+
+    def finish(self, outcome: Outcome) -> None:
+        pass
 
 
 class _Done(BaseException):
@@ -69,6 +83,7 @@ class Pool(tune.Callback):  # type: ignore[misc]
         self.stall_timeout, self.snapshot_interval = stall_timeout, snapshot_interval
         self.running: dict[str, Attempt] = {}
         self.retries: list[Attempt] = []
+        self.most_running = 0
         self.depot = None if allocation.spare_cpus else open_depot()
         self.cores = Cores(allocation, folder / "threads")
         self.active = time.monotonic()
@@ -95,7 +110,7 @@ class Pool(tune.Callback):  # type: ignore[misc]
             ),
         )
         with (
-            patch("ray.tune.execution.tune_controller._ObjectCache", _KeepEveryWorker),
+            keeping_workers(),
             patch.dict(os.environ, TUNE_MAX_PENDING_TRIALS_PG=str(allocation.workers)),
             redirect_stdout(StringIO()),
         ):
@@ -109,16 +124,20 @@ class Pool(tune.Callback):  # type: ignore[misc]
     def next_order(self, trial_id: str) -> dict[str, Any] | None:
         if len(self.running) >= self.allocation.workers:
             return None
-        ticket = None if self.retries else self.source.take()
+        ticket: Ticket | _WarmUp | None = None if self.retries else self.source.take()
         if not (ticket or self.retries):
-            if not self.running:
+            if all(isinstance(attempt.ticket, _WarmUp) for attempt in self.running.values()):
                 raise _Done
-            return None
+            if self.most_running == self.allocation.workers:
+                return None
+            ticket = _WarmUp()
         attempt = self.running[trial_id] = Attempt(ticket) if ticket else self.retries.pop(0)
+        self.most_running = max(self.most_running, len(self.running))
         self.cores.share(len(self.running))
-        job, allocation = replace(attempt.ticket.job(), micro_batch=attempt.micro_batch), self.allocation
+        allocation, job = self.allocation, attempt.ticket.job()
+        job = job and replace(job, micro_batch=attempt.micro_batch)
         # A measurement stands for a worker among others, so it never borrows their cores.
-        borrows = allocation.spare_cpus and job.kind != "measure"
+        borrows = allocation.spare_cpus and job and job.kind != "measure"
         attempt.order = Parcel(
             Order(
                 job=job,
@@ -155,7 +174,7 @@ class Pool(tune.Callback):  # type: ignore[misc]
         assert order
         job, attempt = order.content.job, self._close(trial)
         cause = str(trial.get_pickled_error() or "").strip()
-        if attempt.ticket.cancelled:
+        if attempt.ticket.cancelled or not job:
             attempt.ticket.finish(Outcome())
         elif attempt.killed:
             attempt.ticket.finish(
@@ -213,11 +232,3 @@ class _Feeder(Searcher):  # type: ignore[misc]
 
     def save(self, checkpoint_path: str) -> None:
         Path(checkpoint_path).touch()
-
-
-class _KeepEveryWorker(_ObjectCache):  # type: ignore[misc]
-    """Tune keeps one idle worker and ends the rest, each of which would take seconds to replace."""
-
-    def __init__(self, **arguments: Any) -> None:
-        super().__init__(**arguments)
-        self._max_num_objects: dict[Any, int] = defaultdict(lambda: 10**6)

@@ -40,6 +40,7 @@ PRIVATE = {
     "RAY_AUTH_MODE": "token",
     "RAY_AUTH_TOKEN": secrets.token_hex(32),
     "RAY_DISABLE_IMPORT_WARNING": "1",
+    "RAY_preload_python_modules": "ray.tune,torch",  # Workers import while the driver sets Tune up.
     "RAY_worker_niceness": "0",  # Ray's default lets any other program starve the trials.
     "GOMP_SPINCOUNT": "3000",  # Threads that spin for long make a job crawl when a core is taken.
     # glibc would hand every large tensor back to the system, and fault its pages in again at the next step.
@@ -124,6 +125,8 @@ class Runtime:
         # The API server asks cloud metadata addresses where it is running, whatever the settings say.
         with (
             patch("ray._private.node.Node.start_api_server"),
+            patch("ray._private.node.Node.start_monitor"),  # These two would only delay the start.
+            patch("ray._private.node.Node.start_log_monitor"),
             patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),  # In case Ray was imported early.
         ):
             ray.init(

@@ -35,7 +35,8 @@ class Parcel:
 
 @dataclass(frozen=True)
 class Order:
-    job: Job
+    job: Job | None
+    """With none, the worker only does its imports."""
     gpus: float
     device: str | None
     threads: int
@@ -119,6 +120,10 @@ def _carry_out(watch: Watch) -> Outcome:
     order, away = watch.order, this_node() != watch.order.driver_node
     node = f"{platform.node()} ({this_node()[:8]})" if order.depot else ""
     watch.beat()
+    if order.job is None:
+        import torch._dynamo  # noqa: F401  The first optimiser would import it.
+
+        return Outcome()
     try:
         with cache.in_use() if away else nullcontext():
             files = {

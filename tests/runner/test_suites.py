@@ -1,6 +1,10 @@
 """Reading suites and planning them, with no workers."""
 
+import re
+from pathlib import Path
+
 import pytest
+import yaml
 
 from benchmark.errors import BenchError
 from benchmark.execution.allocation import Allocation
@@ -15,6 +19,7 @@ from benchmark.suite import bundled_suites, find_suite, read_suite, seconds
 from benchmark.training.jobs import Speed
 from tests.support.command import BLOBS
 
+DOCS = Path(__file__).parents[2] / "docs"
 HEAD = f"datasets: ['{BLOBS}']\n"
 
 
@@ -155,3 +160,8 @@ def test_fitting_cuts_trials_then_seeds_then_epochs_of_the_costliest(plan, tmp_p
             )
         )
     assert found == [(2, 3, True), (1, 3, True), (0, 2, True), (0, 1, False), None]
+
+
+@pytest.mark.parametrize("text", re.findall(r"```yaml\n(.*?)```", (DOCS / "suites.md").read_text(), re.S))
+def test_the_manuals_suites_can_be_planned(plan, text):
+    assert len(plan(text.encode())) == len(yaml.safe_load(text)["models"])

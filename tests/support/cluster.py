@@ -35,7 +35,11 @@ def cluster(*nodes):
 def main():
     from ray.cluster_utils import Cluster
 
-    with tempfile.TemporaryDirectory(dir="/tmp") as folder, patch("ray._private.node.Node.start_api_server"):
+    with (
+        tempfile.TemporaryDirectory(dir="/tmp") as folder,
+        patch("ray._private.node.Node.start_api_server"),
+        patch("ray._private.utils.write_ray_address"),
+    ):
         nodes, processes = Cluster(), []
         for node in json.loads(sys.argv[1]):
             with patch.dict(os.environ, node.get("env", {})):
