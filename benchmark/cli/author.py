@@ -7,8 +7,7 @@ from typing import Annotated, Literal
 import typer
 from typer import Argument, Option
 
-from benchmark.cli.board import _write
-from benchmark.cli.console import printable, tell
+from benchmark.cli.console import printable, tell, write
 from benchmark.errors import BenchError
 
 
@@ -26,7 +25,7 @@ def new(
     folder = source.parents[1]
     target = str(folder) if folder.is_absolute() else f"./{folder}"  # Or pip would take it for a name.
     trial = f"digits --model {name}" if kind == "model" else f"{name} --model speednet"
-    _write(printable(f"{folder}\n"))
+    write(printable(f"{folder}\n"))
     tell(
         f"The {kind} is in {source}. To try it:\n  pip install -e {shlex.quote(target)}\n"
         f"  bench check {name}\n  bench tune {trial} --trials 4 --epochs 5"
@@ -53,6 +52,6 @@ def check(
     failed = False
     for finding in findings(kind, name, options):
         detail = f": {finding.detail}" if finding.detail else ""
-        _write(printable(f"{'ok    ' if finding.passed else 'FAILED'}  {finding.check}{detail}\n"))
+        write(printable(f"{'ok    ' if finding.passed else 'FAILED'}  {finding.check}{detail}\n"))
         failed |= not finding.passed
     raise typer.Exit(int(failed))

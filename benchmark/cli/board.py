@@ -1,14 +1,12 @@
 """`bench leaderboard`, `bench compare` and `bench report`."""
 
-import shutil
-import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from benchmark.cli.console import printable, tell
+from benchmark.cli.console import printable, tell, width, write
 from benchmark.cli.options import ResultsOption
 from benchmark.errors import BenchError
 from benchmark.folders import results_folder
@@ -56,7 +54,7 @@ def leaderboard(
     from benchmark.leaderboard.files import render
 
     board = _board(results, dataset, model, track, metric, everything).sorted_by(sort)
-    _write(render(board, "markdown" if kind == "md" else kind, _width()))
+    write(render(board, "markdown" if kind == "md" else kind, width()))
     _warn(board.problems)
 
 
@@ -75,14 +73,14 @@ def compare(
     from benchmark.store.results import Results
 
     def drawn(grids: list[Grid]) -> str:
-        return as_markdown(grids) if kind == "markdown" else as_text(grids, _width())
+        return as_markdown(grids) if kind == "markdown" else as_text(grids, width())
 
     if not (is_results_folder(Path(a)) or is_results_folder(Path(b))):
         comparison = compare_entries(Results(results_folder(results)), a, b, metric)
-        _write(as_json(comparison.as_dict()) if kind == "json" else drawn(comparison.grids()))
+        write(as_json(comparison.as_dict()) if kind == "json" else drawn(comparison.grids()))
         return
     changes, problems = compare_folders(Path(a), Path(b), metric)
-    _write(as_json([c.as_dict() for c in changes]) if kind == "json" else drawn([changes_grid(changes)]))
+    write(as_json([c.as_dict() for c in changes]) if kind == "json" else drawn([changes_grid(changes)]))
     _warn(problems)
     if any(change.is_regression for change in changes):
         raise typer.Exit(1)
@@ -120,14 +118,14 @@ def report(
             board, path, most_details=details, plots=folder, plot_format=plot_format, progress=progress
         )
     )
-    _write(printable(f"{path}\n"))
+    write(printable(f"{path}\n"))
 
 
 def show(board: "Board") -> None:
     """Print a board on standard output."""
     from benchmark.leaderboard.files import render
 
-    _write(render(board, "table", _width()))
+    write(render(board, "table", width()))
     _warn(board.problems)
 
 
@@ -147,22 +145,6 @@ def _board(
             raise BenchError(f"There is no results folder {folder}.")
     board = load_board(folders, dataset=dataset, everything=everything, metric=metric)
     return board.narrowed(models=models or (), track=track)
-
-
-def _width() -> int:
-    return max(shutil.get_terminal_size().columns, 40)
-
-
-def _write(text: str) -> None:
-    """Write to standard output, even if its encoding lacks a character."""
-    encoding = sys.stdout.encoding or "utf-8"
-    try:
-        text.encode(encoding)
-    except UnicodeEncodeError:
-        text = (
-            text.translate(str.maketrans("─–−→±×†", "--->~x!")).encode(encoding, "replace").decode(encoding)
-        )
-    print(text, end="", flush=True)
 
 
 def _warn(problems: Iterable[str]) -> None:

@@ -1,23 +1,18 @@
 """`bench inspect` and `bench cache`."""
 
 import json
-import shutil
-import sys
-import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from benchmark.cli.console import tell
+from benchmark.cli.console import progress_lines, tell, width, write
 from benchmark.errors import BenchError
 
 if TYPE_CHECKING:
-    from benchmark.data.dataset import Progress
     from benchmark.leaderboard.grid import Grid
 
 MOST_ROWS = 200
-_PROGRESS_SECONDS = 2
 
 FormatOption = Annotated[Literal["table", "json"], typer.Option("--format")]
 
@@ -49,11 +44,11 @@ def inspect(
     options = {"columns": dict(text.split("=", 1) for text in column)} if column else {}
     if not sheet and (model or augment is not None):
         raise BenchError("--model and --augment are for a contact sheet. Add --sheet sheet.png.")
-    opened = open_dataset(dataset, options, _progress_lines())
+    opened = open_dataset(dataset, options, progress_lines())
     if sheet:
         from benchmark.authoring.sheet import write_sheet
 
-        write_sheet(sheet.expanduser(), force, opened, model, augment, _progress_lines())
+        write_sheet(sheet.expanduser(), force, opened, model, augment, progress_lines())
         tell(f"Saved {sheet}.")
     summary = summarise(opened)
     if kind == "json":
@@ -87,19 +82,6 @@ def cache(
     total = f"{store.in_units(sum(sizes.values()))} in all, of which {store.in_units(used)} is in use."
     last = f"Freed {store.in_units(freed)}." if clear else "`bench cache --clear` removes the rest."
     _draw([Grid(f"Cache in {cache_folder()}", columns, [total, last])])
-
-
-def _progress_lines() -> "Progress":
-    """A line every few seconds, so that a quick preparation says nothing."""
-    last = time.monotonic()
-
-    def report(what: str, done: int, total: int | None) -> None:
-        nonlocal last
-        if time.monotonic() > last + _PROGRESS_SECONDS:
-            last = time.monotonic()
-            tell(f"{what}: {done:,}" + (f" of {total:,}" if total else ""))
-
-    return report
 
 
 def _dataset_grids(summary: dict[str, Any]) -> list["Grid"]:
@@ -143,8 +125,4 @@ def _dataset_grids(summary: dict[str, Any]) -> list["Grid"]:
 def _draw(grids: list["Grid"]) -> None:
     from benchmark.leaderboard.grid import as_text
 
-    text, encoding = (
-        as_text(grids, shutil.get_terminal_size((120, 24)).columns),
-        sys.stdout.encoding or "utf-8",
-    )
-    print(text.encode(encoding, "replace").decode(encoding), end="")
+    write(as_text(grids, width()))

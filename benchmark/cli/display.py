@@ -9,7 +9,7 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from benchmark.cli.console import printable, tell
+from benchmark.cli.console import count, printable, progress_lines, tell
 from benchmark.runner.observer import Observer, Standing
 
 LONG_PLAN_SECONDS = 2 * 3600
@@ -27,6 +27,7 @@ class PlainDisplay(Observer):
     def __init__(self, dry_run: bool) -> None:
         self.dry_run = dry_run
         self.spoke = time.monotonic()
+        self.lines = progress_lines()
         self.stdout = sys.stdout  # Tune's own output is silenced while it runs.
 
     def __enter__(self) -> "PlainDisplay":
@@ -40,8 +41,7 @@ class PlainDisplay(Observer):
         tell(message)
 
     def preparing(self, what: str, done: int, total: int | None) -> None:
-        if time.monotonic() - self.spoke > 5:
-            self.say(_count(what, done, total))
+        self.lines(what, done, total)
 
     def planned(self, standings: list[Standing], workers: str, seconds: float, limit: float | None) -> None:
         lines = [f"Plan, on {workers}:", *(f"  {_plan_line(standing)}" for standing in standings)]
@@ -83,7 +83,7 @@ class LiveDisplay(PlainDisplay):
 
     def preparing(self, what: str, done: int, total: int | None) -> None:
         self.live.update(
-            Text(printable(_count(what, done, total)) if done != total else "Starting…"), refresh=True
+            Text(printable(count(what, done, total)) if done != total else "Starting…"), refresh=True
         )
 
     def finished(self, label: str, title: str, result: str) -> None:
@@ -107,10 +107,6 @@ class LiveDisplay(PlainDisplay):
 
 def display(dry_run: bool) -> PlainDisplay:
     return (LiveDisplay if sys.stderr.isatty() and not dry_run else PlainDisplay)(dry_run)
-
-
-def _count(what: str, done: int, total: int | None) -> str:
-    return f"{what}: {done:,}" + (f" of {total:,}" if total else "")
 
 
 def _plan_line(standing: Standing) -> str:

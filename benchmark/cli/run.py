@@ -86,7 +86,11 @@ def _command(is_suite: bool, argument: Any) -> Callable[..., None]:
         placement = Placement.parse({**where, "device": device and device.lower()}, "")
         folder = results_folder(results)
         with display(dry_run) as observer:
-            summary = run_request(request, placement, folder, observer, dry_run, STARTED)
+            try:
+                summary = run_request(request, placement, folder, observer, dry_run, STARTED)
+            except KeyboardInterrupt:
+                observer.say("Interrupted. Finished work is kept, and the same command goes on from there.")
+                raise
         if not dry_run:
             show(load_board([folder], ids=summary.ids))
         raise typer.Exit(int(summary.failed))

@@ -6,9 +6,7 @@ from typing import Annotated, Literal
 import typer
 from typer import Argument, Option
 
-from benchmark.cli.board import _width, _write
-from benchmark.cli.console import printable, tell
-from benchmark.cli.data import _progress_lines
+from benchmark.cli.console import printable, progress_lines, tell, width, write
 from benchmark.cli.options import EntryArgument, ResultsOption
 from benchmark.errors import DataError
 from benchmark.folders import results_folder
@@ -35,7 +33,7 @@ def predict(
 
     classifier = load_classifier(deployed, device)
     tell(f"Using {deployed.entry.dataset}/{deployed.entry.model} ({deployed.entry.id}).")
-    predictions, progress = [], _progress_lines()
+    predictions, progress = [], progress_lines()
     for prediction in classifier.stream(files, top_k):
         predictions.append(prediction)
         progress("Classified", len(predictions), len(files))
@@ -43,7 +41,7 @@ def predict(
             tell(f"Warning: {prediction.path} cannot be read: {prediction.error}.")
     if all(prediction.error for prediction in predictions):
         raise DataError("No image could be read.")
-    _write(render(predictions, kind, _width()))
+    write(render(predictions, kind, width()))
     raise typer.Exit(int(any(prediction.error for prediction in predictions)))
 
 
@@ -65,7 +63,7 @@ def export(
 
     path, note = export_entry(Results(results_folder(results)), entry, kind, output, force)
     tell(note)
-    _write(printable(f"{path}\n"))
+    write(printable(f"{path}\n"))
 
 
 def demo(
@@ -86,6 +84,6 @@ def demo(
 
     def ready(address: str) -> None:
         tell(f"Serving {deployed.entry.dataset}/{deployed.entry.model}. Ctrl-C stops it.")
-        _write(f"{address}\n")
+        write(f"{address}\n")
 
     serve(load_classifier(deployed, device), port, ready)

@@ -9,6 +9,7 @@ import secrets
 import shutil
 import signal
 import socket
+import sys
 import tempfile
 import threading
 import warnings
@@ -107,6 +108,7 @@ class Runtime:
             raise BenchError("Ray is already running in this process. Call ray.shutdown() before bench.")
         self._folder = self._session.enter_context(_temporary_folder())
         self._session.enter_context(warnings.catch_warnings())
+        self._session.enter_context(patch("sys.excepthook", sys.excepthook))  # Ray puts in its own.
         warnings.filterwarnings("ignore", module="ray")
         quiet = {"log_to_driver": False, "logging_level": logging.CRITICAL}
         with patch("ray._private.utils.set_sigterm_handler"):  # SIGTERM stays the caller's to handle.

@@ -138,7 +138,7 @@ def _rebuild(deployed: Deployed, state: dict[str, Tensor]) -> tuple[nn.Module, n
     if backbone := deployed.backbone:
         if not backbone.is_file():
             raise StoreError(f"The backbone is missing ({backbone}). Run the entry's command again.")
-        plugin.load(network, backbone)
+        network.load_state_dict(read_weights(backbone))
     head = ProbeHead(len(state["centre"]), task.classes, recipe.dropout)
     return head, nn.Sequential(network, nn.Flatten(), head)
 

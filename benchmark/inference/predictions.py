@@ -11,7 +11,7 @@ from PIL import Image
 from benchmark.api.datasets import ImageSource
 from benchmark.data.files import find_images
 from benchmark.errors import DataError
-from benchmark.leaderboard.files import _as_csv, as_json
+from benchmark.leaderboard.files import as_csv, as_json
 from benchmark.leaderboard.grid import Column, Grid, as_text
 
 
@@ -56,7 +56,7 @@ def render(predictions: Sequence[Prediction], kind: Literal["table", "json", "cs
         return as_json([_as_dict(prediction) for prediction in predictions])
     depth = max(len(prediction.top) for prediction in predictions)
     if kind == "csv":
-        return _as_csv([_as_cells(prediction, depth) for prediction in predictions])
+        return as_csv([_as_cells(prediction, depth) for prediction in predictions])
     rows = [
         ("" if place else prediction.path or "", label, f"{probability:.1%}")
         for prediction in predictions

@@ -25,7 +25,7 @@ def render(board: Board, kind: Format, width: int = 80) -> str:
     if kind == "json":
         return as_json(board.rows())
     if kind == "csv":
-        return _as_csv(board.rows())
+        return as_csv(board.rows())
     if kind == "latex":
         if not (grids := overview_grids(board)):
             raise BenchError("No entry has a test score, so there is nothing to put in a LaTeX table.")
@@ -44,7 +44,7 @@ def as_json(content: Any) -> str:
     return json.dumps(content, indent=2) + "\n"
 
 
-def _as_csv(rows: list[dict[str, Any]]) -> str:
+def as_csv(rows: list[dict[str, Any]]) -> str:
     flat = [_flat(row) for row in rows]
     text = io.StringIO()
     writer = csv.DictWriter(

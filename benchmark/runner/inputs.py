@@ -1,7 +1,7 @@
 """Making an entry's jobs, with the files that they need."""
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,7 @@ VIEW_FIELDS = {"policy", "albumentations", "probe"}
 class JobMaker:
     def __init__(self, blueprint: Blueprint, progress: Progress) -> None:
         self.blueprint, self.progress = blueprint, progress
+        self._claim = lru_cache(cache.claim)
         self._pixels: dict[tuple[SplitName, int, float | None], Input] = {}
 
     def prepare(self, test: bool) -> None:
@@ -63,7 +64,7 @@ class JobMaker:
             name = f"{key_of(network, fields, role, pixels.key)}.npy"
             job = self._job("features", model, {split: pixels})
             found[role] = (
-                Input(name, cache.claim("features", name)),
+                Input(name, self._claim("features", name)),
                 replace(job, views=views * (role == "views")),
             )
         return found

@@ -1,5 +1,6 @@
 """An entry's records: reading what is already there, and writing what comes back."""
 
+import hashlib
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
@@ -72,15 +73,15 @@ class Ledger:
             "probability": np.take_along_axis(outcome.test, top, 1),
         }
         results.write_arrays(self.key, key, "predictions", predictions)
-        backbone = model.weights if recipe.probe else None
+        backbone = hashlib.sha256(outcome.backbone).hexdigest()[:16] if outcome.backbone else None
         stored_size = recipe.stored_size(dataset.image_size)
         if outcome.weights:
             results.write(results.attachment_path(self.key, key, "weights"), outcome.weights)
             results.write_arrays(
                 self.key, key, "mistakes", self._mistakes(predictions, stored_size, recipe.crop)
             )
-            if backbone:
-                results.write(results.backbone_path(backbone.key), backbone.path.read_bytes())
+        if backbone and outcome.backbone:
+            results.write(results.backbone_path(backbone), outcome.backbone)
         final = Final(
             key=key,
             seed_index=index,
@@ -98,7 +99,7 @@ class Ledger:
             test=score(outcome.test, dataset.test.labels),
             cost=outcome.cost,
             versions=outcome.versions,
-            backbone=backbone.key if backbone else None,
+            backbone=backbone,
         )
         results.write(results.final_path(self.key, key), final)  # Last, as it marks the others as whole.
         self._finals[key] = final

@@ -134,7 +134,7 @@ class Final(Record):
     cost: Cost
     versions: dict[str, str]
     backbone: str | None = None
-    """For a probe, the file in `backbones/` that holds its pretrained weights."""
+    """For a probe's first seed, the key of its frozen weights, which entries may share."""
 
 
 class TestSet(Record):

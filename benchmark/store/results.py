@@ -54,8 +54,8 @@ class Results:
     def snapshot_path(self, study: str, job: str) -> Path:
         return self.study_folder(study) / "snapshots" / f"{job}.safetensors"
 
-    def backbone_path(self, name: str) -> Path:
-        return self.root / "backbones" / name
+    def backbone_path(self, key: str) -> Path:
+        return self.root / "backbones" / f"{key}.safetensors"
 
     def plan_path(self, key: str) -> Path:
         return self.root / "plans" / f"{key}.json"
@@ -94,10 +94,7 @@ class Results:
             paths += [self.backbone_path(final.backbone)] if final.backbone else []
         try:
             for path in paths:
-                with (
-                    _reading(path),
-                    safe_open(path, "numpy") if path.suffix == ".safetensors" else path.open(),
-                ):
+                with _reading(path), safe_open(path, "numpy"):
                     pass
         except StoreError as error:
             self.damaged[path] = str(error)

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from benchmark.api import Recipe
 from benchmark.training.augment import augmented
-from benchmark.training.networks import Normaliser, as_floats
+from benchmark.training.networks import Normaliser, as_floats, resized
 
 if TYPE_CHECKING:
     from benchmark.training.pipelines import Pipeline
@@ -103,7 +103,10 @@ class PipelineFeed(PolicyFeed):
 
         if not (self.pipeline and self.pipeline.size == size):
             self.pipeline = Pipeline(self.recipe.albumentations or (), size, self.recipe.augment)
-        pixels = self.pipeline(self.rows.take(indices).cpu().numpy(), seed=int(torch.randint(2**62, ())))
+        stored = self.rows.take(indices)
+        if stored.shape[1] < size:  # Enlarged as they are for scoring, and not by the pipeline's own filter.
+            stored = (resized(as_floats(stored), size) * 255).round().byte().permute(0, 2, 3, 1).contiguous()
+        pixels = self.pipeline(stored.cpu().numpy(), seed=int(torch.randint(2**62, ())))
         return self._inputs(as_floats(torch.from_numpy(pixels).to(self.rows.device)), size)
 
 

@@ -87,6 +87,7 @@ class Outcome:
     """Probabilities. The driver scores them."""
     cost: Cost | None = None
     weights: bytes | None = None
+    backbone: bytes | None = None
     versions: dict[str, str] = field(default_factory=dict)
 
 

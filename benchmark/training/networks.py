@@ -12,6 +12,15 @@ def as_floats(pixels: Tensor) -> Tensor:
     return pixels.permute(0, 3, 1, 2).float() / 255
 
 
+def resized(images: Tensor, size: int) -> Tensor:
+    side = max(images.shape[-2:])
+    if side > size:
+        return functional.interpolate(images, (size, size), mode="bilinear", antialias=side > 2 * size)
+    if min(images.shape[-2:]) < size:
+        return functional.interpolate(images, (size, size), mode="bicubic").clamp(0, 1)
+    return images
+
+
 class Normaliser(nn.Module):
     """From floats of the stored size to a network's input."""
 
@@ -24,12 +33,7 @@ class Normaliser(nn.Module):
         self.register_buffer("scale", 1 / torch.tensor(std).view(1, 3, 1, 1), persistent=False)
 
     def forward(self, images: Tensor, size: int) -> Tensor:
-        side = max(images.shape[-2:])
-        if side > size:
-            images = functional.interpolate(images, (size, size), mode="bilinear", antialias=side > 2 * size)
-        elif min(images.shape[-2:]) < size:
-            images = functional.interpolate(images, (size, size), mode="bicubic").clamp(0, 1)
-        return (images - self.mean) * self.scale
+        return (resized(images, size) - self.mean) * self.scale
 
 
 class ProbeHead(nn.Module):

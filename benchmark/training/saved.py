@@ -15,11 +15,18 @@ WITNESS = "bench.witness"
 
 def save_weights(trained: nn.Module, whole: nn.Module, size: int) -> bytes:
     """`trained` is the part of `whole` that learnt: all of it, or a probe's head."""
-    state = {
+    return safetensors.torch.save({**_state(trained), WITNESS: _witness(whole, size)})
+
+
+def save_backbone(backbone: nn.Module) -> bytes:
+    return safetensors.torch.save(_state(backbone))
+
+
+def _state(network: nn.Module) -> dict[str, Tensor]:
+    return {
         name: tensor.to("cpu", memory_format=torch.contiguous_format, copy=True)
-        for name, tensor in trained.state_dict().items()
+        for name, tensor in network.state_dict().items()
     }
-    return safetensors.torch.save({**state, WITNESS: _witness(whole, size)})
 
 
 def read_weights(path: Path) -> dict[str, Tensor]:

@@ -20,7 +20,7 @@ from benchmark.training.features import backbone, extract
 from benchmark.training.jobs import TRAIN_SAMPLE, Job, Monitor, Outcome
 from benchmark.training.loop import DivergedError, Loop
 from benchmark.training.metrics import score
-from benchmark.training.saved import save_weights
+from benchmark.training.saved import save_backbone, save_weights
 from benchmark.training.setup import Setup, UnusableError
 from benchmark.training.stepper import probabilities
 from benchmark.training.timing import measure
@@ -91,6 +91,7 @@ def _finish(setup: Setup, loop: Loop, outcome: Outcome) -> None:
         whole = nn.Sequential(backbone(setup), nn.Flatten(), stepper.network)
     if setup.job.deploy:
         outcome.weights = save_weights(stepper.network, whole, size)
+        outcome.backbone = save_backbone(backbone(setup)) if setup.recipe.probe else None
     outcome.cost = measure_cost(loop, whole, size)
     outcome.parameters, outcome.versions = outcome.cost.parameters, _versions()
 

@@ -34,7 +34,7 @@ def test_a_dataset_means_its_best_on_validation_not_on_test(tmp_path):
 def test_the_test_score_never_stands_in_for_validation(tmp_path):
     add_entry(tmp_path, "a", 0.9)
     add_entry(tmp_path, "b", 0.5)
-    with pytest.raises(BenchError, match="no validation scores"):
+    with pytest.raises(BenchError, match="no validation score"):
         find_entry(Results(tmp_path), "pets")
 
 

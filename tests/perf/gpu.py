@@ -3,7 +3,7 @@
     python -m tests.perf.gpu [--results DIR]    # some hours; the trainings resume
     python -m tests.perf.gpu --tiny             # proves this script on a CPU, on the digits
 
-Data comes from BENCH_DATA_DIR or is downloaded. Flowers-102 must be the original images for its target to hold.
+Data comes from BENCH_DATA_DIR or is downloaded. Flowers-102's target assumes the original images.
 """
 
 import argparse
@@ -48,17 +48,13 @@ def main():
         (flowers, "efficientnet-b4-progressive", 0.9299),
     ):
         _, (final,) = finals(options.results, dataset, model, "--seeds", 1, *common)
-        print(
-            f"{model}: {final.test.accuracy:.2%} (target {target:.2%} or more) on {final.training.hardware.name}"
-        )
+        print(f"{model}: {final.test.accuracy:.2%} (target {target:.2%}), {final.training.hardware.name}")
 
     with tempfile.TemporaryDirectory() as cold, tempfile.TemporaryDirectory() as warm:
         seconds, _ = finals(cold, cifar, "speednet", "--seeds", 1, *common)
         _, runs = finals(warm, cifar, "speednet", "--seeds", 3, "--workers", 1, *common)
     print(f"speednet: {sum(run.test.accuracy for run in runs) / 3:.2%} (target 76.7%)")
-    print(
-        f"speednet: {runs[-1].training.seconds:.1f} s of warm training (target 5), {seconds:.0f} s from cold (30)"
-    )
+    print(f"speednet: {runs[-1].training.seconds:.1f} s warm (target 5), {seconds:.0f} s from cold (30)")
 
     print("A search beside the conventional stack (target 5×):")
     compare(reptiles, *((2, 1) if options.tiny else (50, 8)), ["--device", device])

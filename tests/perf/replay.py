@@ -3,8 +3,8 @@
     python -m tests.perf.replay record TABLE.jsonl    # about 20 minutes of one core; it resumes
     python -m tests.perf.replay compare TABLE.jsonl
 
-Each task has 64 points: the recipe's own, and a Sobol sequence over the default space. Each point is trained in
-full, with validation along the way, and again with its whole schedule squeezed into each short rung. In a
+Each task has 64 points: the recipe's own, and a Sobol sequence over the default space. Each point is trained
+in full, with validation on the way, and again with its whole schedule squeezed into each short rung. In a
 replay, a suggestion moves to the nearest point not yet tried.
 """
 

@@ -54,7 +54,8 @@ def compare(dataset, trials, epochs, extra=()):
             seconds, output = timed([*OFFLINE, sys.executable, script, dataset, *budget, *flags], **env)
             found = json.loads(next(line for line in output.splitlines() if line.startswith('{"epochs"')))
             print(
-                f"{name:13} {seconds:6.1f} s  {found['epochs']} epochs  best {found['best']:.1%}  bench is {seconds / ours:.2f}× faster",
+                f"{name:13} {seconds:6.1f} s  {found['epochs']} epochs  best {found['best']:.1%}  "
+                f"bench is {seconds / ours:.2f}× faster",
                 flush=True,
             )
 
