@@ -12,7 +12,7 @@ from benchmark.leaderboard.lookup import find_entry
 from benchmark.leaderboard.row import Row
 from benchmark.leaderboard.uncertainty import ALPHA, Difference, difference
 from benchmark.leaderboard.units import METRIC_NAMES, percent, plural, points
-from benchmark.leaderboard.views import remarks
+from benchmark.leaderboard.views import remarks, unequal_budgets
 from benchmark.store.records import Entry, Objective
 from benchmark.store.results import Results
 
@@ -79,8 +79,8 @@ class Comparison:
         ]
         if self.a.entry.track != self.b.entry.track:
             notes.append("One is pretrained and the other trained from scratch.")
-        if self.a.entry.budget != self.b.entry.budget:
-            notes.append("Their budgets differ.")
+        if unequal := unequal_budgets(rows):
+            notes.append(f"Budgets differ: {', '.join(unequal)}.")
         for side, row in zip("AB", rows, strict=True):
             assumed = ["one seed, so the deviation between seeds is assumed"] * (len(row.finals) == 1)
             notes += [f"{side}: {remark}." for remark in remarks(row) + assumed]

@@ -13,7 +13,7 @@ from benchmark.leaderboard.grid import Column, Grid
 from benchmark.leaderboard.row import Row
 from benchmark.leaderboard.uncertainty import ALPHA, Difference, holm
 from benchmark.leaderboard.units import MISSING, percent, plural, points
-from benchmark.leaderboard.views import remarks
+from benchmark.leaderboard.views import remarks, unequal_budgets
 from benchmark.store.records import Objective
 
 
@@ -100,7 +100,7 @@ def changes_grid(changes: list[Change]) -> Grid:
     for change in changes:
         old, new = change.before, change.after
         found = remarks(new) if new else []
-        if old and new and change.difference and old.entry.budget != new.entry.budget:
+        if old and new and change.difference and unequal_budgets([old, new]):
             found.append("budgets differ")
         if change.verdict == "unlike":
             found.append("the test images or the track changed")

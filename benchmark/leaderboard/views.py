@@ -116,6 +116,13 @@ def remarks(row: Row) -> list[str]:
     return found
 
 
+def unequal_budgets(rows: list[Row]) -> list[str]:
+    """The parts of the budget in which these rows differ."""
+    budgets = [row.entry.budget for row in rows if row.entry.budget]
+    unequal = [key for key in ("trials", "epochs", "seeds") if len({getattr(b, key) for b in budgets}) > 1]
+    return unequal + ["pruning"] * (len({budget.prune for budget in budgets if budget.trials > 1}) > 1)
+
+
 def _score(row: Row) -> str:
     return percent(row.facts["score"]) if row.estimate else row.status
 
@@ -161,11 +168,7 @@ def _table_notes(table: Table) -> list[str]:
             notes.append(f"Under {FEW_IMAGES} test images, too few to judge: {', '.join(small[:8])}{more}.")
         mixed = "Times are from different hardware" if len(table.hardware) > 1 else "Hardware"
         notes.append(f"{mixed}: {'; '.join(table.hardware)}.")
-    budgets = [row.entry.budget for row in table.rows if row.entry.budget]
-    unequal = [key for key in ("trials", "epochs", "seeds") if len({getattr(b, key) for b in budgets}) > 1]
-    if len({budget.prune for budget in budgets if budget.trials > 1}) > 1:
-        unequal.append("pruning")
-    if unequal:
+    if unequal := unequal_budgets(table.rows):
         notes.append(f"Budgets differ: {', '.join(unequal)}.")
     if len({row.entry.data.fingerprint for row in table.rows if row.entry.data}) > 1:
         notes.append("These rows share their test images, but not all of their training data.")

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from benchmark.leaderboard.row import Row
 from benchmark.leaderboard.units import METRIC_NAMES, percent
 from benchmark.report.plots import BLUE, GREEN, GREY, ORANGE, Plot, Printer, canvas
-from benchmark.store.records import Training
+from benchmark.store.records import Point, Training
 
 TRAIN, VALIDATION, TEST = GREY, ORANGE, BLUE
 
@@ -37,7 +37,8 @@ def training_plots(row: Row, winner: Training | None, name: str, printer: Printe
             "Train curves are measured on the augmented batches.",
         )
     if trainings[0].rates:
-        yield printer(_learning_rate(trainings[0]), f"{name}-learning-rate")
+        phases = ", ".join(f"{point.phase + 1} at {point.size} px" for _, point in _phases(trainings[0]))
+        yield printer(_learning_rate(trainings[0]), f"{name}-learning-rate", phases and f"Phases: {phases}.")
     if row.finals:
         caption = "Train: up to 1,000 images, not augmented."
         caption += " Validation: the winning trial, so optimistic." if row.tuned else ""
@@ -75,15 +76,19 @@ def _learning_rate(training: Training) -> Figure:
     return figure
 
 
-def _mark_phases(axes: Axes, training: Training, *, named: bool) -> None:
+def _phases(training: Training) -> list[tuple[float, Point]]:
+    """Each phase's start and first point, if there are several."""
     # A point describes the epoch that ends at it, so a phase starts at the point before its first.
-    starts = [(a.epoch, b) for a, b in pairwise(training.curve) if a.phase != b.phase]
-    for epoch, _ in starts:
-        axes.axvline(epoch, color=GREY, linewidth=0.8, linestyle="--")
-    if named and starts:
-        for epoch, point in [(0, training.curve[0]), *starts]:
-            text = f" phase {point.phase + 1}\n {point.size} px"
-            axes.text(epoch, 0.99, text, transform=axes.get_xaxis_transform(), va="top", size=7)
+    later = [(a.epoch, b) for a, b in pairwise(training.curve) if a.phase != b.phase]
+    return [(0, training.curve[0]), *later] if later else []
+
+
+def _mark_phases(axes: Axes, training: Training, *, named: bool) -> None:
+    for epoch, point in _phases(training):
+        if epoch:
+            axes.axvline(epoch, color=GREY, linewidth=0.8, linestyle="--")
+        if named:
+            axes.text(epoch, 0.99, f" {point.phase + 1}", transform=axes.get_xaxis_transform(), va="top")
 
 
 def _splits(row: Row) -> Figure:

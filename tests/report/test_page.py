@@ -57,7 +57,7 @@ def test_plots_say_what_the_records_say(folder):
 
     assert SHOWN in words("1-pets-scratch-intervals")
     assert {"95.0", "79.5"} <= set(words("pets-tuned-a1-splits"))
-    assert " phase 2" in words("pets-tuned-a1-learning-rate")
+    assert {" 1", " 2"} <= set(words("pets-tuned-a1-learning-rate"))
     assert {"complete", "pruned", "winner", "failed"} <= set(words("pets-tuned-a1-search"))
     assert any(text.startswith("lr: importance") for text in words("pets-tuned-a1-setting-1-lr"))
     assert "validation" in words("pets-tuned-a1-accuracy")
