@@ -34,7 +34,7 @@ class SpeedNet(ModelPlugin):
         size = min(max(task.image_size, 16), 64)
         batch = min(round(_sized(task, 100, 750) / 10) * 10, max(16, task.train_images // 8))
         fewer_images = min(max(SMALL_TASK / task.train_images, 1), 9)
-        reduced = (Phase(length=0.15, size=size * 5 // 8), Phase(length=0.35, size=size * 3 // 4))
+        reduced = (Phase(length=0.15, size=size * 5 // 8), Phase(length=0.38, size=size * 3 // 4))
         return Recipe(
             epochs=round(_sized(task, 30, 16) * fewer_images**0.5),
             batch_size=batch,
@@ -53,7 +53,7 @@ class SpeedNet(ModelPlugin):
             policy=Policy(
                 flip="alternate", shift=round(_sized(task, 4, 2)) / 32, brightness=0.2, contrast=0.2
             ),
-            phases=(*reduced, Phase(length=0.5)) if size >= 28 else (Phase(length=1),),
+            phases=(*reduced, Phase(length=0.47)) if size >= 28 else (Phase(length=1),),
         )
 
     def space(self, recipe: Recipe) -> Space:
