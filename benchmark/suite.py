@@ -144,12 +144,16 @@ def read_suite(path: Path) -> Suite:
     return Suite.parse({key: value for key, value in values.items() if value is not None}, str(path))
 
 
-def read_yaml(text: bytes | str, where: str) -> Any:
+def read_yaml(text: bytes, where: str) -> Any:
     try:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise BenchError(f"{where}{line}: {error.problem}.") from None
+        unseen = {"\t": "tabs", "\xa0": "non-breaking spaces"}
+        hints = [
+            f" Replace its {name} with spaces." for sign, name in unseen.items() if sign.encode() in text
+        ]
+        raise BenchError(f"{where}{line}: {error.problem}.{''.join(hints)}") from None
     except yaml.YAMLError:
         raise BenchError(f"{where} is not UTF-8 text. Save it as UTF-8.") from None
     except ValueError as error:

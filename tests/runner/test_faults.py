@@ -74,7 +74,9 @@ def test_an_interrupted_run_goes_on_from_its_snapshot(tmp_path):
             os.killpg(process.pid, number)  # As a terminal does.
         else:
             process.send_signal(number)
-        assert "Traceback" not in process.communicate(timeout=60)[1]
+        errors = process.communicate(timeout=60)[1]
+        assert not any(word in errors for word in ("Traceback", "SIGTERM"))
+        assert errors.endswith("goes on from there.\n") == (code == 130)
         assert process.returncode == code
         wait_for(lambda: not bench.processes(), 30)
     bench(*run)

@@ -63,7 +63,8 @@ def plan(tmp_path, monkeypatch):
         ("models: speednet\nsearch: {optimiser.momentun: {low: 0, high: 0.9}}", "Did you mean 'momentum'?"),
         ("budget: {trials: 1.5}", "budget.trials"),
         ("budget: {trials: 1}\nbudget: {seeds: 1}", "line 3: 'budget' is given twice"),
-        ("budget:\n\ttrials: 1", "line 3"),
+        ("budget:\n\ttrials: 1", "Replace its tabs with spaces"),
+        ("budget:\xa0\n  trials: 1", "Replace its non-breaking spaces"),
         ("recipe: " + "[" * 100, "nested more than"),
         ("recipe: &a [*a]", "more than 100,000 values"),
         (

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -37,6 +38,8 @@ class Bench:
 
     def start(self, *arguments):
         command = [sys.executable, "-m", "benchmark", *map(str, arguments)]
+        # If the tests run in a shell's background, the command would otherwise inherit ignoring Ctrl-C.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         return subprocess.Popen(
             command, env=self.env, cwd=self.folder, text=True, start_new_session=True, **pipes
