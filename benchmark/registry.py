@@ -8,6 +8,7 @@ import re
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
@@ -126,6 +127,7 @@ def source_hash(cls: type[Any]) -> str:
     return hashlib.sha256(b"\0".join(sources[name] for name in sorted(sources))).hexdigest()[:16]
 
 
+@cache  # Scanning every package takes as long as the rest of a job's overhead.
 def _installed_class(kind: Kind, name: str, base: type[Any]) -> Any:
     known = installed(kind)
     if name not in known:

@@ -33,7 +33,12 @@ class Normaliser(nn.Module):
         self.register_buffer("scale", 1 / torch.tensor(std).view(1, 3, 1, 1), persistent=False)
 
     def forward(self, images: Tensor, size: int) -> Tensor:
-        return (resized(images, size) - self.mean) * self.scale
+        # Broadcasting over three channels is not vectorised, and over whole images it is.
+        mean, scale = (
+            each.expand(1, 3, size, size).contiguous(memory_format=torch.channels_last)
+            for each in (self.mean, self.scale)
+        )
+        return (resized(images, size) - mean) * scale
 
 
 class ProbeHead(nn.Module):

@@ -145,7 +145,7 @@ def test_fitting_cuts_trials_then_seeds_then_epochs_of_the_costliest(plan, tmp_p
         contender.speed = Speed(setup=0, step=step, score=0, test=0)
     allocation = Allocation(workers=1, cpus=1, gpus=0, device=None)
     found = []
-    for limit in (10_000, 4500, 1500, 300, 11):
+    for limit in (10_000, 4500, 1800, 300, 11):
         budgets = fit(contenders, allocation, limit)
         loads = [
             contender.load(budget) for contender, budget in zip(contenders, budgets, strict=True) if budget
