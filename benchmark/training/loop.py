@@ -130,7 +130,7 @@ class Loop:
                 totals += stepper.accumulate(batch_inputs, batch_labels, phase)
                 stepper.update(rate(self.recipe.schedule, step / timeline.steps))
                 step += 1
-                self.monitor.beat(step / timeline.steps)
+                self.monitor.beat(timeline.share_done(step))
             if step == end:
                 synchronise(device)
             self.progress.step_seconds += time.perf_counter() - began

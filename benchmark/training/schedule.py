@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_right
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 from benchmark.api import Recipe, Schedule
 
@@ -47,6 +47,13 @@ class Timeline:
         self.steps = max(1, round(recipe.epochs * self.epoch_steps))
         lengths = list(accumulate(phase.length for phase in recipe.phases))
         self.phase_ends = [round(self.steps * length / lengths[-1]) for length in lengths]
+        self.areas = [(phase.size or recipe.size) ** 2 for phase in recipe.phases]
+
+    def share_done(self, step: int) -> float:
+        """Of the work, where a step costs in proportion to its images' area."""
+        phases = list(zip(pairwise([0, *self.phase_ends]), self.areas, strict=True))
+        done = sum(area * max(0, min(step, end) - start) for (start, end), area in phases)
+        return done / sum(area * (end - start) for (start, end), area in phases)
 
     def phase(self, step: int) -> int:
         return bisect_right(self.phase_ends, step)

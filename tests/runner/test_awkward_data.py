@@ -18,20 +18,8 @@ def test_imbalanced_grey_oblong_images_with_a_tiny_class_and_a_class_only_in_tes
             for number in range(count):
                 pixels = random.integers(0, 100, (10, 24), dtype=np.uint8) + shades[label]
                 Image.fromarray(pixels).save(folder / f"{number}.png")
-    output = bench(
-        "tune",
-        "photos",
-        "--model",
-        "small-cnn",
-        "--trials",
-        1,
-        "--seeds",
-        1,
-        "--epochs",
-        30,
-        "--set",
-        "lr=0.005",
-    )
+    tune = ("tune", "photos", "--model", "small-cnn", "--trials", 1, "--seeds", 1, "--epochs", 30)
+    output = bench(*tune)
     row = bench.rows()["small-cnn"]
     assert bench.entry("small-cnn").objective == "balanced_accuracy"
     assert (row["test_images"], row["top3"], row["top5"]) == (30, None, None)
@@ -41,21 +29,6 @@ def test_imbalanced_grey_oblong_images_with_a_tiny_class_and_a_class_only_in_tes
     assert [image["label"] for image in predicted] == ["light"] * 6
 
     (tmp_path / "photos/train/light/0.png").rename(tmp_path / "photos/train/dark/moved.png")
-    assert (
-        "Nothing is left"
-        not in bench(
-            "tune",
-            "photos",
-            "--model",
-            "small-cnn",
-            "--trials",
-            1,
-            "--seeds",
-            1,
-            "--epochs",
-            30,
-            "--set",
-            "lr=0.005",
-            "--dry-run",
-        ).stderr
+    assert "1 trial, 30 epochs, 1 seed" in bench(*tune, "--dry-run").stdout, (
+        "a relabelled file went unnoticed"
     )
