@@ -1,5 +1,6 @@
 """The `bench` command. Command modules import what is heavy inside their functions, to start fast."""
 
+import gc
 import signal
 import sys
 
@@ -31,6 +32,7 @@ app.command()(author.check)
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # The default spends a fifth of the time of heavy imports on sweeping them.
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Both clean up, and exit with 130.
     try:
         app(prog_name="bench")

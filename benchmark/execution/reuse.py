@@ -3,10 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 from unittest.mock import patch
 
-from ray.tune.execution import tune_controller
+import ray
+from ray.tune.execution import class_cache, tune_controller
 from ray.tune.utils.object_cache import _ObjectCache
 
 
@@ -28,6 +30,9 @@ def keeping_workers() -> Iterator[None]:
         return controller._trial_to_actor.get(trial) in placed or bool(reuse(controller, trial))
 
     with (
+        # Tune's runtime environment would pass over the workers that Ray has started already, and would send
+        # the command's cloud credentials to the cluster.
+        patch.object(class_cache._ActorClassCache, "get", staticmethod(cache(ray.remote))),
         patch.object(tune_controller, "_ObjectCache", _KeepEveryWorker),
         patch.object(tune_controller.TuneController, "_maybe_reuse_cached_actor", reuse_unless_starting),
     ):

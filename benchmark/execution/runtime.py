@@ -42,7 +42,7 @@ PRIVATE = {
     "RAY_AUTH_MODE": "token",
     "RAY_AUTH_TOKEN": secrets.token_hex(32),
     "RAY_DISABLE_IMPORT_WARNING": "1",
-    "RAY_preload_python_modules": "ray.tune,torch",  # Workers import while the driver sets Tune up.
+    "RAY_preload_python_modules": "benchmark.execution.warm",
     "RAY_worker_niceness": "0",  # Ray's default lets any other program starve the trials.
     "GOMP_SPINCOUNT": "3000",  # Threads that spin for long make a job crawl when a core is taken.
     # glibc would hand every large tensor back to the system, and fault its pages in again at the next step.
@@ -122,6 +122,13 @@ class Runtime:
 
     def _start_private(self, folder: Path, cpus: int, gpus: int, quiet: dict[str, Any]) -> None:
         import ray
+        from ray._private.node import Node as RayNode
+
+        start_processes = RayNode.start_ray_processes
+
+        def start_and_import(node: Any) -> None:
+            start_processes(node)
+            import ray.tune  # noqa: F401  Ray would otherwise sleep for a second while they come up.
 
         others = set(psutil.Process().children(recursive=True))
         self._session.callback(_stop, others)
@@ -130,6 +137,7 @@ class Runtime:
             patch("ray._private.node.Node.start_api_server"),
             patch("ray._private.node.Node.start_monitor"),  # These two would only delay the start.
             patch("ray._private.node.Node.start_log_monitor"),
+            patch.object(RayNode, "start_ray_processes", start_and_import),
             patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),  # In case Ray was imported early.
         ):
             ray.init(

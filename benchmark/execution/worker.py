@@ -114,6 +114,7 @@ class Worker(tune.Trainable):  # type: ignore[misc]
 
 
 def _carry_out(watch: Watch) -> Outcome:
+    import benchmark.execution.warm  # noqa: F401
     from benchmark.training.device import allocated_device
     from benchmark.training.work import perform
 
@@ -121,8 +122,6 @@ def _carry_out(watch: Watch) -> Outcome:
     node = f"{platform.node()} ({this_node()[:8]})" if order.depot else ""
     watch.beat()
     if order.job is None:
-        import torch._dynamo  # noqa: F401  The first optimiser would import it.
-
         return Outcome()
     try:
         with cache.in_use() if away else nullcontext():

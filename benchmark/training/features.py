@@ -21,10 +21,12 @@ class LinearAsConvolution(TorchFunctionMode):
     """Sends float32 linear layers to oneDNN, which on AMD processors is twice as fast as the default, MKL."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func is nn.functional.linear and not kwargs and args[0].device.type == "cpu":
+        plain = torch.backends.mkldnn.is_available() and not torch.is_autocast_enabled("cpu")
+        if func is nn.functional.linear and plain and not kwargs and args[0].device.type == "cpu":
             inputs, weight, *bias = args
             maps = inputs.reshape(1, -1, 1, inputs.shape[-1]).permute(0, 3, 1, 2)
-            found = nn.functional.conv2d(maps, weight[:, :, None, None], *bias)
+            filters, offsets = weight[:, :, None, None], bias[0] if bias else None
+            found = torch.mkldnn_convolution(maps, filters, offsets, (0, 0), (1, 1), (1, 1), 1)
             return found.permute(0, 2, 3, 1).reshape(*inputs.shape[:-1], -1)
         return func(*args, **(kwargs or {}))
 

@@ -17,7 +17,7 @@ from benchmark.training.loop import Examples, Loop
 from benchmark.training.setup import Setup
 from benchmark.training.stepper import pass_size, probabilities
 
-SECONDS = 0.1
+SECONDS = 0.08
 """For each thing measured, unless one call takes longer."""
 
 
