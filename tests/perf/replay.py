@@ -1,15 +1,17 @@
 """Compare search designs by replaying a table of real trainings.
 
     python -m tests.perf.replay record TABLE.jsonl    # about 20 minutes of one core; it resumes
-    python -m tests.perf.replay compare TABLE.jsonl
+    python -m tests.perf.replay compare TABLE.jsonl   # about 5 more
 
 Each task has 64 points: the recipe's own, and a Sobol sequence over the default space. Each point is trained
 in full, with validation on the way, and again with its whole schedule squeezed into each short rung. In a
-replay, a suggestion moves to the nearest point not yet tried.
+replay, a suggestion moves to the nearest point not yet tried. A winner's own validation score is partly the
+luck of its seed, so each design is judged as finals would judge it: by training its winner on fresh seeds.
 """
 
 import json
 import sys
+from functools import cache
 from itertools import product
 from pathlib import Path
 from unittest.mock import patch
@@ -55,7 +57,6 @@ def settings_at(space, point):
 
 
 def record(path):
-    torch.set_num_threads(1)
     done = {(row["task"], row["point"]) for row in read(path)} if path.exists() else set()
     for task, (dataset, model, recipe) in TASKS.items():
         maker = plan(dataset, model, {**recipe, "epochs": EPOCHS})
@@ -69,10 +70,9 @@ def record(path):
             if (task, number) in done:
                 continue
             with patch("benchmark.training.loop.CURVE_POINTS", 10):
-                full = carry_out(maker.training(blueprint.model(settings), final=True, curve=True))
+                full = carry_out(maker.training(blueprint.model(settings), final=False, curve=True))
             curve = {p.epoch: [p.validation_accuracy, p.validation_loss] for p in full.training.curve}
             row = {"task": task, "point": number, "space": space, "settings": settings, "full": curve[EPOCHS]}
-            row["test"] = float((full.test.argmax(1) == blueprint.dataset.test.labels).mean())
             for share, _ in RUNGS:
                 epochs = round(share * EPOCHS, 6)
                 short = carry_out(
@@ -89,7 +89,7 @@ def read(path):
 
 
 def replay(rows, design, count, seed):
-    """The winner's validation and test accuracy, and the share of the unpruned epochs that were spent."""
+    """The winning point, and the share of the unpruned epochs that were spent."""
     space, random = rows[0]["space"], np.random.default_rng(seed)
     study = Study.model_construct(space=space, recipe={"epochs": EPOCHS}, objective="accuracy", seed=seed)
     halving = Halving(EPOCHS, 1000, "accuracy", prune=design not in ("random", "TPE"))
@@ -112,26 +112,39 @@ def replay(rows, design, count, seed):
             epochs=epochs, validation=Scores.model_construct(accuracy=accuracy, log_loss=loss)
         )
         trials[number] = trials[number].model_copy(update={"trainings": [*runs, run]})
-    winner = rows[chosen[halving.winner(trials).number]]
-    return winner["full"][0], winner["test"], spent / (count * EPOCHS)
+    return chosen[halving.winner(trials).number], spent / (count * EPOCHS)
 
 
 def compare(path):
     tables = {task: [row for row in read(path) if row["task"] == task] for task in TASKS}
+
+    @cache
+    def fresh(task, point):
+        """Validation and test accuracy on other seeds."""
+        dataset, model, recipe = TASKS[task]
+        maker = plan(dataset, model, {**recipe, "epochs": EPOCHS})
+        model, labels = (
+            maker.blueprint.model(tables[task][point]["settings"]),
+            maker.blueprint.dataset.test.labels,
+        )
+        runs = [carry_out(maker.training(model, final=True, seed=seed)) for seed in (1, 2)]
+        return np.mean(
+            [(run.training.validation.accuracy, (run.test.argmax(1) == labels).mean()) for run in runs], 0
+        )
+
+    def show(count, design, share, winners):
+        means = np.array([np.mean([fresh(task, point) for point in winners[task]], 0) for task in TASKS])
+        cells = [f"{100 * validation:.1f} / {100 * test:.1f}" for validation, test in (*means, means.mean(0))]
+        print(f"| {count} | {design} | {share} |", " | ".join(cells), "|", flush=True)
+
     print("| Trials | Design | Epochs |", " | ".join([*TASKS, "Mean"]), "|")
+    show(0, "the recipe", "", {task: [0] for task in TASKS})
     for count, design in product((20, 40), DESIGNS):
-        means = np.array(
-            [[replay(rows, design, count, seed) for seed in range(SEEDS)] for rows in tables.values()]
-        ).mean(1)
-        cells = [
-            f"{100 * validation:.1f} / {100 * test:.1f}" for validation, test, _ in (*means, means.mean(0))
-        ]
-        print(f"| {count} | {design} | {means[0, 2]:.0%} |", " | ".join(cells), "|", flush=True)
-    print(
-        "The recipe's own point:",
-        {task: (rows[0]["full"][0], rows[0]["test"]) for task, rows in tables.items()},
-    )
+        found = {task: [replay(tables[task], design, count, seed) for seed in range(SEEDS)] for task in TASKS}
+        share = np.mean([spent for replays in found.values() for _, spent in replays])
+        show(count, design, f"{share:.0%}", {task: [point for point, _ in found[task]] for task in TASKS})
 
 
 if __name__ == "__main__":
+    torch.set_num_threads(1)
     {"record": record, "compare": compare}[sys.argv[1]](Path(sys.argv[2]))
