@@ -94,7 +94,7 @@ class Campaign:
     def _finished(self, run: Running, outcome: Outcome) -> None:
         contender = run.contender
         del self.running[run.work.key]
-        self.clock.worked += run.work.seconds * (run.done if run.cancelled else 1)
+        self.clock.worked += run.work.seconds * ((run.done if run.cancelled else 1) - (run.head_start or 0))
         contender.settle()
         if run.work.job.kind != "measure" and not run.cancelled:
             self.observer.finished(contender.blueprint.label, run.work.title, _summary(contender, outcome))

@@ -104,11 +104,12 @@ class Clock:
     def _runs_of(self, contender: Contender) -> Iterable[Running]:
         return (run for run in self.running.values() if run.contender is contender)
 
-    def _under_way(self) -> float:
+    def _under_way(self, head_starts: bool = True) -> float:
         """The wall seconds that the running jobs' progress was estimated to take."""
         runs = [run for run in self.running.values() if not run.cancelled]
         speed = self.allocation.lone_speed if len(runs) == 1 else self.allocation.throughput
-        return sum(run.done * run.work.seconds for run in runs) / speed
+        shares = [run.done - (0 if head_starts else run.head_start or 0) for run in runs]
+        return sum(share * run.work.seconds for share, run in zip(shares, runs, strict=True)) / speed
 
     def _estimate(self) -> float:
         loads = (contender.load(contender.budget) for contender in self.contenders)
@@ -117,6 +118,6 @@ class Clock:
     def _drift(self) -> float:
         """How much slower than estimated the work has gone. It starts at 1, and evidence moves it."""
         assert self.begun is not None
-        expected = self.worked / self.allocation.throughput + self._under_way()
+        expected = self.worked / self.allocation.throughput + self._under_way(head_starts=False)
         prior = 1 + 0.1 * (expected + self._estimate())
         return (time.monotonic() - self.begun + prior) / (expected + prior)

@@ -20,17 +20,23 @@ class Running:
     ended: Callable[["Running", Outcome], None]
     done: float = 0
     cancelled: bool = False
+    head_start: float | None = None
+    """The share that a snapshot from an earlier command had done."""
     whole_seconds: float | None = None
     """How long all of the job would take at the pace seen so far."""
     first_seen: tuple[float, float] | None = None
 
     def job(self) -> Job:
         self.first_seen = None
-        return self.work.resumed()
+        job = self.work.resumed()
+        if "snapshot" not in job.inputs:
+            self.head_start = 0
+        return job
 
     def progress(self, done: float, snapshot: bytes | None) -> None:
         now = time.monotonic()
         if done > self.done:
+            self.head_start = done if self.head_start is None else self.head_start
             since, done_then = self.first_seen = self.first_seen or (now, done)
             if now - since > PACE_SECONDS:
                 self.whole_seconds = (now - since) / (done - done_then)
