@@ -1,5 +1,6 @@
 """Suites: their schema, and reading them from YAML."""
 
+import os
 import re
 from importlib.resources import files
 from pathlib import Path
@@ -144,7 +145,8 @@ def read_suite(path: Path) -> Suite:
     return Suite.parse({key: value for key, value in values.items() if value is not None}, str(path))
 
 
-def read_yaml(text: bytes, where: str) -> Any:
+def read_yaml(source: bytes | str, where: str) -> Any:
+    text = os.fsencode(source)
     try:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:

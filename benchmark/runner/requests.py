@@ -1,6 +1,5 @@
 """Making a request from what a user types or passes."""
 
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -30,7 +29,7 @@ def assignments(texts: Sequence[str]) -> dict[str, Any]:
     if malformed := [text for text in texts if "=" not in text]:
         raise BenchError(f"--set takes KEY=VALUE, as in size=112, not '{malformed[0]}'.")
     pairs = (text.partition("=") for text in texts)
-    return nested({key.strip(): read_yaml(os.fsencode(value), f"--set {key}") for key, _, value in pairs})
+    return nested({key.strip(): read_yaml(value, f"--set {key}") for key, _, value in pairs})
 
 
 def _request(
