@@ -65,7 +65,9 @@ def _best_on_validation(name: str, rivals: list[Entry]) -> Entry:
     usable = [entry for entry in usable if entry.finals] or usable
     newest = max(usable, key=lambda entry: entry.updated)
     usable = [entry for entry in usable if _fingerprint(entry) == _fingerprint(newest)]
-    if len(usable) > 1 and not all(entry.validation for entry in usable):
+    # Without a search, only recipes that steer by validation have a score, and that makes none of them best.
+    searched = any(entry.best_trial is not None for entry in usable)
+    if len(usable) > 1 and not searched and not all(entry.validation for entry in usable):
         raise _ambiguous(name, usable, "has entries with no validation score to choose by")
     return max(usable, key=lambda e: getattr(e.validation, newest.objective) if e.validation else -1)
 
