@@ -10,6 +10,7 @@ import torch
 import torchvision
 
 from bench_plugins.models.timm_models import Dinov2Probe, TimmProbe
+from bench_plugins.networks.speednet import LeanPool
 from benchmark.api import Task
 from benchmark.errors import PluginError, WeightsError
 from benchmark.registry import load_model
@@ -57,6 +58,14 @@ def test_each_searched_setting_changes_the_training(tmp_path, name):
     assert losses() == plain
     for change in ({"lr": 3e-4}, {"dropout": 0.3}, {"augment": 0.1}):
         assert losses(**change) != plain, change
+
+
+@pytest.mark.parametrize("side", [2, 7, 30, 181, 182])
+def test_lean_pooling_has_the_outputs_and_gradient_of_max_pooling(side):
+    maps = torch.randn(2, 3, side, side, generator=torch.Generator().manual_seed(side), requires_grad=True)
+    lean, plain = LeanPool.apply(maps), torch.nn.functional.max_pool2d(maps, 2)
+    assert torch.equal(lean, plain)
+    assert torch.equal(*(torch.autograd.grad(pooled.square().sum(), maps)[0] for pooled in (lean, plain)))
 
 
 def test_speednet_sizes_itself_from_the_data():

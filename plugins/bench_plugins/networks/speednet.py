@@ -1,5 +1,7 @@
 """A wide, shallow network on whitened patches, after Jordan's airbench (arXiv 2404.00498)."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -19,6 +21,26 @@ def _norm(width: int, momentum: float) -> nn.BatchNorm2d:
     norm = nn.BatchNorm2d(width, momentum=momentum)
     norm.weight.requires_grad_(False)
     return norm
+
+
+class LeanPool(torch.autograd.Function):
+    """2×2 max pooling that keeps only narrow indices for its gradient.
+
+    PyTorch's keeps its input and 64-bit indices, which are over a third of this network's activations.
+    """
+
+    @staticmethod
+    def forward(context: Any, x: Tensor) -> Tensor:
+        pooled, places = functional.max_pool2d_with_indices(x, 2)
+        context.sides = x.shape[-2:]
+        context.save_for_backward(places.short() if context.sides.numel() <= 2**15 else places)
+        return pooled
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Tensor:
+        return functional.max_unpool2d(
+            gradient, context.saved_tensors[0].long(), 2, output_size=context.sides
+        )
 
 
 class Group(nn.Module):
@@ -42,7 +64,8 @@ class Group(nn.Module):
         # Pooling an odd side drops its last row and column, so they are not computed.
         after = 1 - x.shape[-1] % 2
         x = self.widen(functional.pad(x, (1, after, 1, after)))
-        x = functional.silu(self.norm(functional.max_pool2d(x, 2)))
+        x = LeanPool.apply(x) if x.requires_grad and x.is_cpu else functional.max_pool2d(x, 2)
+        x = functional.silu(self.norm(x))
         return functional.silu(x + self.pair(x))
 
 
