@@ -14,7 +14,6 @@ if TYPE_CHECKING:
 SMALL_TASK, LARGE_TASK = 2_000, 45_000
 SMALLEST_SIZE = 9
 """What three poolings after the stem need."""
-LR = 0.14
 HEAD_RATE_PER_IMAGE = 0.00115
 HEAD_DECAY_PER_IMAGE = 1.5e-6
 
@@ -33,26 +32,26 @@ class SpeedNet(ModelPlugin):
     def recipe(self, task: Task) -> Recipe:
         size = min(max(task.image_size, 16), 64)
         batch = min(round(_sized(task, 100, 750) / 10) * 10, max(16, task.train_images // 8))
+        lr = round(_sized(task, 0.14, 0.16), 3)
         fewer_images = min(max(SMALL_TASK / task.train_images, 1), 9)
         reduced = (Phase(length=0.15, size=size * 5 // 8), Phase(length=0.38, size=size * 3 // 4))
         return Recipe(
             epochs=round(_sized(task, 30, 16) * fewer_images**0.5),
             batch_size=batch,
-            lr=LR,
+            lr=lr,
             dropout=0,
             size=size,
             optimiser=Optimiser(
                 name="muon",
                 momentum=0.65,
-                head_rate=round(HEAD_RATE_PER_IMAGE * batch / LR, 4),
+                head_rate=round(HEAD_RATE_PER_IMAGE * batch / lr, 4),
                 bias_rate=32,
-                weight_decay=round(HEAD_DECAY_PER_IMAGE * batch / LR, 6),
+                weight_decay=round(HEAD_DECAY_PER_IMAGE * batch / lr, 6),
             ),
-            schedule=Schedule(name="linear", warmup=0.2),
+            schedule=Schedule(name="linear", warmup=round(_sized(task, 0.2, 0.1), 2)),
             label_smoothing=0.25,
-            policy=Policy(
-                flip="alternate", shift=round(_sized(task, 4, 2)) / 32, brightness=0.2, contrast=0.2
-            ),
+            # No rotation or scaling, which cost two points on held-out CIFAR-100 images.
+            policy=Policy(flip="alternate", shift=4 / 32, brightness=0.2, contrast=0.2),
             phases=(*reduced, Phase(length=0.47)) if size >= 28 else (Phase(length=1),),
         )
 

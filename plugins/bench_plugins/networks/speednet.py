@@ -31,7 +31,7 @@ class LeanPool(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, x: Tensor) -> Tensor:
-        pooled, places = functional.max_pool2d_with_indices(x, 2)
+        pooled, places = functional.max_pool2d_with_indices(x, (2, 2))
         context.sides = x.shape[-2:]
         context.save_for_backward(places.short() if context.sides.numel() <= 2**15 else places)
         return pooled
@@ -39,7 +39,7 @@ class LeanPool(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> Tensor:
         return functional.max_unpool2d(
-            gradient, context.saved_tensors[0].long(), 2, output_size=context.sides
+            gradient, context.saved_tensors[0].long(), (2, 2), output_size=context.sides
         )
 
 
