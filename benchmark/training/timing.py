@@ -59,11 +59,15 @@ def _step_seconds(loop: Loop, size: int) -> float:
     labels = loop.train.labels[rows].to(stepper.device)
     stepper.network.train()
 
-    def gradient() -> None:
-        stepper.accumulate(loop.train.feed.varied(rows, size, 0), labels, phase)
+    def gradient(count: int) -> None:
+        stepper.accumulate(loop.train.feed.varied(rows[:count], size, 0), labels[:count], phase)
         loop.monitor.beat()
 
-    passes = _seconds(gradient, stepper.device)
+    passes = _seconds(partial(gradient, len(rows)), stepper.device)
+    if len(rows) < batch:
+        # Casting weights and adding up their gradients costs the same for two images as for a whole batch.
+        pair = _seconds(partial(gradient, 2), stepper.device, least=SECONDS / 4)
+        passes += max(passes - pair, passes / 3) / (len(rows) - 2) * (batch - len(rows))
     gradients = [parameter.grad for parameter in stepper.parameters]
 
     def update() -> None:
@@ -72,7 +76,7 @@ def _step_seconds(loop: Loop, size: int) -> float:
         stepper.scaler.scale(torch.ones((), device=stepper.device))
         stepper.update(0)
 
-    return passes * batch / len(rows) + _seconds(update, stepper.device, least=SECONDS / 4)
+    return passes + _seconds(update, stepper.device, least=SECONDS / 4)
 
 
 def _stand_in_features(setup: Setup) -> tuple[float, float, Examples]:
