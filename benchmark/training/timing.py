@@ -67,6 +67,7 @@ def _step_seconds(loop: Loop, size: int) -> float:
     if len(rows) < batch:
         # Casting weights and adding up their gradients costs the same for two images as for a whole batch.
         pair = _seconds(partial(gradient, 2), stepper.device, least=SECONDS / 4)
+        # The floor keeps one slow timing of the pair from making the other images look free.
         passes += max(passes - pair, passes / 3) / (len(rows) - 2) * (batch - len(rows))
     gradients = [parameter.grad for parameter in stepper.parameters]
 
