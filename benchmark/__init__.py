@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from benchmark.errors import BenchError
     from benchmark.inference.classifier import load_model
-    from benchmark.runner.library import load_leaderboard, run, tune
+    from benchmark.python_api.commands import load_leaderboard, run, tune
 
 # None may share a name with a subpackage, since importing that would take its place.
 __all__ = ["BenchError", "load_leaderboard", "load_model", "run", "tune"]
 
 _HOMES = {
     "BenchError": "errors",
-    "load_leaderboard": "runner.library",
+    "load_leaderboard": "python_api.commands",
     "load_model": "inference.classifier",
-    "run": "runner.library",
-    "tune": "runner.library",
+    "run": "python_api.commands",
+    "tune": "python_api.commands",
 }
 
 

@@ -2,13 +2,13 @@
 
 from benchmark.api.datasets import DatasetPlugin, FileDataset, Sample
 from benchmark.api.models import ModelPlugin, Task
+from benchmark.api.probe import Probe
 from benchmark.api.recipe import (
     AdaptiveDropout,
     Loss,
     Optimiser,
     Phase,
     Policy,
-    Probe,
     Recipe,
     Schedule,
     Stopping,

@@ -68,6 +68,10 @@ class FileDataset(DatasetPlugin):
     """A plugin whose `samples` is a path, with the options that bench gives to any path."""
 
     columns: dict[Column, str] = {}  # noqa: RUF012
+    images: Path | None = None
+    exclude: tuple[str, ...] = ()
+    label_pattern: str | None = None
+    bands: tuple[int, ...] | None = None
     group_bursts: bool = True
 
     def column_names(self) -> Mapping[Column, str]:

@@ -21,6 +21,8 @@ class Task:
     train_images: int
     image_size: int
     """The median shorter side, in pixels."""
+    multi_label: bool = False
+    """Whether an image may have any number of the classes."""
 
 
 class ModelPlugin(Plugin):

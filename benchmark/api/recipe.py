@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
+from benchmark.api.probe import Probe
 from benchmark.api.schema import Schema
 from benchmark.errors import suggest
 
@@ -54,6 +55,8 @@ class Optimiser(Replaceable):
     """Muon leaves the last layer and all vectors to SGD, at this multiple of `lr`."""
     bias_rate: Amount = 1.0
     """With Muon, a further multiple for the vectors."""
+    layer_decay: Annotated[float, Field(gt=0, le=1)] = 1.0
+    """The first layer's share of `lr`. Rates grow geometrically from there to the last layer's."""
 
 
 class Loss(Replaceable):
@@ -121,13 +124,6 @@ class AdaptiveDropout(Schema):
     high: Rate = 0.5
 
 
-class Probe(Schema):
-    """Freeze the network, take its outputs as features, and train a linear head on them."""
-
-    views: Annotated[float, Field(ge=0, le=32)] = 1.0
-    """Augmented views to extract for each training image, on average."""
-
-
 class Recipe(Schema):
     epochs: Annotated[float, Field(gt=0, le=100_000)] = 20.0
     batch_size: Annotated[int, Field(ge=2)] = 64
@@ -154,6 +150,14 @@ class Recipe(Schema):
     stopping: Stopping | None = None
     adaptive_dropout: AdaptiveDropout | None = None
     balanced_sampling: bool = False
+    balanced_loss: bool = False
+    """Add the log of each class's share to its logit while training, so that rare classes count equally."""
+    frozen: Rate = 0.0
+    """The share of the network's layers, from the first on, that keep their weights."""
+    start_from_probe: bool = False
+    """Fit the last layer to the network's features before training."""
+    decode_size: Size | None = None
+    """The side at which images are decoded and stored. By default it is the largest that a phase needs."""
     tta: bool = False
     probe: Probe | None = None
 
@@ -164,13 +168,13 @@ class Recipe(Schema):
         return self
 
     @property
-    def steers(self) -> bool:
+    def needs_validation(self) -> bool:
         """Whether validation guides the training, and so has to stay held out."""
         return bool(self.stopping or self.adaptive_dropout)
 
     def stored_size(self, image_size: int) -> int:
         """The side of the prepared images. Small ones are enlarged a batch at a time, not on disk."""
-        largest = max(phase.size or self.size for phase in self.phases)
+        largest = self.decode_size or max(phase.size or self.size for phase in self.phases)
         return min(largest, max(4, round(image_size * (self.crop or 1))))
 
     def updated(self, changes: Mapping[str, Any], where: str) -> "Recipe":

@@ -9,7 +9,7 @@ from benchmark.authoring.findings import Finding, attempt
 from benchmark.data.dataset import Dataset, open_dataset
 from benchmark.data.labels import count, some
 from benchmark.data.parallel import silent
-from benchmark.data.sources import find_source, signature
+from benchmark.data.readers.sources import find_source, signature
 from benchmark.errors import PluginError
 
 STRAY_COPIES = 0.005

@@ -7,12 +7,12 @@ from typing import Any, cast
 
 from benchmark.api import Task
 from benchmark.data.dataset import Dataset
+from benchmark.planning.entry_spec import EntrySpec
 from benchmark.registry import anchored
-from benchmark.runner.blueprint import Blueprint
 
 
-def draft(dataset: Dataset, model: str, options: Mapping[str, Any], recipe: Mapping[str, Any]) -> Blueprint:
-    return Blueprint(
+def draft(dataset: Dataset, model: str, options: Mapping[str, Any], recipe: Mapping[str, Any]) -> EntrySpec:
+    return EntrySpec(
         dataset=dataset,
         dataset_name="",
         dataset_options={},

@@ -13,10 +13,10 @@ from benchmark.api import Recipe, Task
 from benchmark.authoring.draft import draft, imagined
 from benchmark.authoring.findings import Finding, attempt
 from benchmark.errors import PluginError
-from benchmark.runner.blueprint import Blueprint
-from benchmark.training.loop import reseed
+from benchmark.planning.entry_spec import EntrySpec
 from benchmark.training.networks import placed
 from benchmark.training.saved import load_weights, save_weights
+from benchmark.training.seeds import Stream, reseed
 from benchmark.training.stepper import Stepper, check_outputs
 
 TASKS = (
@@ -50,7 +50,7 @@ def model_findings(name: str, options: Mapping[str, Any], task: Task | None) -> 
 
 def _on_each(title: str, check: Callable[["_Subject"], None], subjects: list["_Subject"]) -> Finding:
     for subject in subjects:
-        task, found = subject.blueprint.task, attempt(title, partial(check, subject))
+        task, found = subject.spec.task, attempt(title, partial(check, subject))
         if not found.passed:
             where = f"With {task.classes} classes of {task.image_size} px images"
             return Finding(title, False, f"{where}: {found.detail}")
@@ -61,25 +61,25 @@ def _on_each(title: str, check: Callable[["_Subject"], None], subjects: list["_S
 class _Subject:
     """The plugin on one task."""
 
-    blueprint: Blueprint
+    spec: EntrySpec
 
     @cached_property
     def recipe(self) -> Recipe:
-        return self.blueprint.default.recipe
+        return self.spec.default.recipe
 
     @cached_property
     def sizes(self) -> list[int]:
         return sorted({phase.size or self.recipe.size for phase in self.recipe.phases})
 
     def resolves(self) -> None:
-        self.blueprint.check()
+        self.spec.check()
 
     def has_shapes(self) -> None:
         network = self._network().eval()
         for size in self.sizes:
             inputs = _images(IMAGES, size)
             if not self.recipe.probe:
-                check_outputs(network, inputs, self.blueprint.task.classes)
+                check_outputs(network, inputs, self.spec.task.classes)
                 continue
             with torch.no_grad():
                 features = network(inputs)
@@ -104,7 +104,7 @@ class _Subject:
     def trains(self) -> None:
         network = self._network().train()
         stepper = Stepper(network, self.recipe, CPU, None)
-        labels = torch.arange(IMAGES) % self.blueprint.task.classes
+        labels = torch.arange(IMAGES) % self.spec.task.classes
         before = [parameter.detach().clone() for parameter in network.parameters()]
         loss, _ = stepper.accumulate(_images(IMAGES, self.sizes[0]), labels, self.recipe.phases[0])
         stepper.update(1)
@@ -114,9 +114,9 @@ class _Subject:
             raise PluginError("A step of the optimiser changed no weight.")
 
     def drops_out(self) -> str | None:
-        recipe, plugin = self.recipe, self.blueprint.default.plugin
+        recipe, plugin = self.recipe, self.spec.default.plugin
         changes = recipe.adaptive_dropout or any(phase.dropout is not None for phase in recipe.phases)
-        if not (changes or "dropout" in self.blueprint.space):
+        if not (changes or "dropout" in self.spec.space):
             return "Not checked, as it is not searched."
         low, high = (self._network({"dropout": rate}) for rate in (0.1, 0.5))
         if torch.equal(self._in_training(low), self._in_training(high)):
@@ -136,8 +136,8 @@ class _Subject:
     def restores(self) -> None:
         network, size = self._network(), self.sizes[0]
         state = safetensors.torch.load(save_weights(network, network, size))
-        reseed(0, 0)
-        fresh = placed(self.blueprint.default.plugin.build(self.blueprint.task, self.recipe), CPU)
+        reseed(0, Stream.WEIGHTS)
+        fresh = placed(self.spec.default.plugin.build(self.spec.task, self.recipe), CPU)
         try:
             load_weights(state, fresh, fresh, size)
         except PluginError:
@@ -148,9 +148,9 @@ class _Subject:
 
     def _network(self, settings: dict[str, Any] | None = None) -> nn.Module:
         """As a training starts with it, but with no layer at zero, behind which nothing would show."""
-        model = self.blueprint.model(settings or {})
-        reseed(0, 0)
-        network = model.plugin.build(self.blueprint.task, model.recipe)
+        model = self.spec.model(settings or {})
+        reseed(0, Stream.WEIGHTS)
+        network = model.plugin.build(self.spec.task, model.recipe)
         if not isinstance(network, nn.Module):
             raise PluginError(f"build() must return an nn.Module, not {type(network).__name__}.")
         if model.weights:
@@ -166,7 +166,7 @@ class _Subject:
 
     @torch.no_grad()
     def _in_training(self, network: nn.Module) -> Tensor:
-        reseed(0, 1)
+        reseed(0, Stream.STEPS)
         found: Tensor = network.train()(_images(IMAGES, self.sizes[0]))
         return found
 

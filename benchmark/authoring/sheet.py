@@ -11,12 +11,12 @@ from torch import Tensor
 from benchmark.api import Recipe
 from benchmark.authoring.draft import draft
 from benchmark.data.dataset import Dataset, Progress
+from benchmark.destination import check_destination, write_file
 from benchmark.errors import BenchError
-from benchmark.inference.destination import check_destination, write_file
-from benchmark.leaderboard.grid import one_line
-from benchmark.runner.shortlist import shortlist
-from benchmark.training.feeds import Rows, image_feed
-from benchmark.training.loop import reseed
+from benchmark.planning.shortlist import shortlist
+from benchmark.tables import one_line
+from benchmark.training.loaders import Rows, image_loader
+from benchmark.training.seeds import Stream, reseed
 
 FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG"}
 IMAGES, VIEWS = 12, 7
@@ -34,15 +34,15 @@ def write_sheet(
     changes = {} if augment is None else {"augment": augment}
     recipe = draft(dataset, model, {}, changes).default.recipe
     path = dataset.pixels("train", recipe.stored_size(dataset.image_size), recipe.crop, progress)
-    reseed(0)
+    reseed(0, Stream.STEPS)
     # A probe's views have one strength, and its `augment` is the chance that a view is used.
     strength, chance = (0.5, recipe.augment) if recipe.probe else (recipe.augment, 1)
-    feed = image_feed(Rows([path], torch.device("cpu")), recipe.model_copy(update={"augment": strength}))
+    loader = image_loader(Rows([path], torch.device("cpu")), recipe.model_copy(update={"augment": strength}))
     chosen = _across_classes(dataset)
-    columns = [feed.plain(chosen, recipe.size)]
+    columns = [loader.eval_batch(chosen, recipe.size)]
     for epoch in range(VIEWS):
         varied = torch.rand(len(chosen), 1, 1, 1) < chance
-        columns.append(torch.where(varied, feed.varied(chosen, recipe.size, epoch), columns[0]))
+        columns.append(torch.where(varied, loader.train_batch(chosen, recipe.size, epoch), columns[0]))
     labels = [dataset.classes[label] for label in dataset.train.labels[chosen.numpy()]]
     title = (
         f"{dataset.name} for {model}: {recipe.size} px, augment {recipe.augment:g}. First column: as scored."

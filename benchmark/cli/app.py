@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from benchmark.cli import author, board, data, listing, run, use
+from benchmark.cli import author, board, data, listing, report, run, use
 from benchmark.cli.console import tell
 from benchmark.errors import BenchError
 
@@ -20,7 +20,7 @@ app.command("run")(run.run)
 app.command("tune")(run.tune)
 app.command()(board.leaderboard)
 app.command()(board.compare)
-app.command()(board.report)
+app.command()(report.report)
 app.command()(use.predict)
 app.command()(use.export)
 app.command()(use.demo)

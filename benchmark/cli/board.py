@@ -1,4 +1,4 @@
-"""`bench leaderboard`, `bench compare` and `bench report`."""
+"""`bench leaderboard` and `bench compare`."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from benchmark.cli.console import printable, tell, width, write
+from benchmark.cli.console import tell, width, write
 from benchmark.cli.options import ResultsOption
 from benchmark.errors import BenchError
 from benchmark.folders import results_folder
@@ -51,11 +51,11 @@ def leaderboard(
     everything: AllOption = False,
 ) -> None:
     """Rank the results, with intervals and costs."""
-    from benchmark.leaderboard.files import render
+    from benchmark.leaderboard.render.files import render
 
-    board = _board(results, dataset, model, track, metric, everything).sorted_by(sort)
+    board = chosen_board(results, dataset, model, track, metric, everything).sorted_by(sort)
     write(render(board, "markdown" if kind == "md" else kind, width()))
-    _warn(board.problems)
+    warn(board.problems)
 
 
 def compare(
@@ -67,10 +67,10 @@ def compare(
 ) -> None:
     """Tell whether two entries really differ. Given two results folders, exit 1 if B is worse anywhere."""
     from benchmark.leaderboard.compare import compare_entries
-    from benchmark.leaderboard.files import as_json
-    from benchmark.leaderboard.grid import Grid, as_markdown, as_text
     from benchmark.leaderboard.regression import changes_grid, compare_folders, is_results_folder
+    from benchmark.leaderboard.render.files import as_json
     from benchmark.store.results import Results
+    from benchmark.tables import Grid, as_markdown, as_text
 
     def drawn(grids: list[Grid]) -> str:
         return as_markdown(grids) if kind == "markdown" else as_text(grids, width())
@@ -81,55 +81,20 @@ def compare(
         return
     changes, problems = compare_folders(Path(a), Path(b), metric)
     write(as_json([c.as_dict() for c in changes]) if kind == "json" else drawn([changes_grid(changes)]))
-    _warn(problems)
+    warn(problems)
     if any(change.is_regression for change in changes):
         raise typer.Exit(1)
 
 
-def report(
-    dataset: DatasetArgument = None,
-    results: FoldersOption = None,
-    output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", metavar="FILE", help="Default: report.html in the results folder."),
-    ] = None,
-    plots: Annotated[Path | None, typer.Option(metavar="DIR", help="Also save each plot here.")] = None,
-    plot_format: Annotated[Literal["png", "svg"], typer.Option(help="Of the saved plots.")] = "png",
-    details: Annotated[
-        int, typer.Option(min=0, metavar="N", help="Give at most this many entries a section, best first.")
-    ] = 100,
-    model: ModelsOption = None,
-    track: TrackOption = None,
-    metric: MetricOption = None,
-    everything: AllOption = False,
-) -> None:
-    """Write one HTML page with the leaderboard, and each entry's curves, mistakes and search."""
-    board = _board(results, dataset, model, track, metric, everything)
-    from benchmark.report.page import write_report
-
-    def progress(done: int, total: int) -> None:
-        if done % 10 == 0 and done < total:
-            tell(f"Drawn {done} of {total} entries.")
-
-    path = output.expanduser() if output else results_folder(results[0] if results else None) / "report.html"
-    folder = plots.expanduser() if plots else None
-    _warn(
-        write_report(
-            board, path, most_details=details, plots=folder, plot_format=plot_format, progress=progress
-        )
-    )
-    write(printable(f"{path}\n"))
-
-
 def show(board: "Board") -> None:
     """Print a board on standard output."""
-    from benchmark.leaderboard.files import render
+    from benchmark.leaderboard.render.files import render
 
     write(render(board, "table", width()))
-    _warn(board.problems)
+    warn(board.problems)
 
 
-def _board(
+def chosen_board(
     results: list[Path] | None,
     dataset: str | None,
     models: list[str] | None,
@@ -147,6 +112,6 @@ def _board(
     return board.narrowed(models=models or (), track=track)
 
 
-def _warn(problems: Iterable[str]) -> None:
+def warn(problems: Iterable[str]) -> None:
     for problem in problems:
         tell(f"Warning: {problem}")

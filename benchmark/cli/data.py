@@ -10,7 +10,7 @@ from benchmark.cli.console import progress_lines, tell, width, write
 from benchmark.errors import BenchError
 
 if TYPE_CHECKING:
-    from benchmark.leaderboard.grid import Grid
+    from benchmark.tables import Grid
 
 MOST_ROWS = 200
 
@@ -62,9 +62,9 @@ def cache(
     kind: FormatOption = "table",
 ) -> None:
     """Show how much the cache holds, or clear it. Results and your own data are never touched."""
-    from benchmark.data import cache as store
+    from benchmark import cache as store
     from benchmark.folders import cache_folder
-    from benchmark.leaderboard.grid import Column, Grid
+    from benchmark.tables import Column, Grid
 
     found = store.clear() if clear else store.entries()
     kept = [entry for entry in found if entry.in_use or not clear]
@@ -85,7 +85,7 @@ def cache(
 
 
 def _dataset_grids(summary: dict[str, Any]) -> list["Grid"]:
-    from benchmark.leaderboard.grid import Column, Grid
+    from benchmark.tables import Column, Grid
 
     def listing(title: str, headers: list[str], rows: list[list[str]], numbers: bool = False) -> list[Grid]:
         columns = [
@@ -123,6 +123,6 @@ def _dataset_grids(summary: dict[str, Any]) -> list["Grid"]:
 
 
 def _draw(grids: list["Grid"]) -> None:
-    from benchmark.leaderboard.grid import as_text
+    from benchmark.tables import as_text
 
     write(as_text(grids, width()))

@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from benchmark.cli.console import count, printable, progress_lines, tell
-from benchmark.runner.observer import Observer, Standing
+from benchmark.observer import Observer, Standing
 
 LONG_PLAN_SECONDS = 2 * 3600
 QUIET_SECONDS = 60

@@ -66,7 +66,7 @@ def _command(is_suite: bool, argument: Any) -> Callable[..., None]:
         from benchmark.execution.allocation import Placement
         from benchmark.folders import results_folder
         from benchmark.leaderboard.board import load_board
-        from benchmark.runner.requests import assignments, dataset_request, suite_request
+        from benchmark.planning.request import assignments, dataset_request, suite_request
         from benchmark.runner.run import run_request
 
         request = (suite_request if is_suite else dataset_request)(

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import PIL
 
-from benchmark.data import cache
+from benchmark import cache
 from benchmark.data.labels import SplitName
 from benchmark.data.manifest import Audit, Manifest, Split, load_manifest, save_manifest
 from benchmark.data.parallel import Progress, silent, throttled
-from benchmark.data.sources import Source, find_source
+from benchmark.data.readers.sources import Source, find_source
 from benchmark.errors import DataError
 from benchmark.store.keys import key_of
 
@@ -61,8 +61,8 @@ class Dataset:
         key = key_of(images.images_key, size, crop and float(crop), PIXELS_REVISION, PIL.__version__)
         path = cache.claim("pixels", f"{key}.npy")
         if not _is_whole(path):
-            from benchmark.data.index import open_index
-            from benchmark.data.pixels import write_pixels
+            from benchmark.data.images.index import open_index
+            from benchmark.data.images.pixels import write_pixels
 
             with cache.in_use():
                 folder = _index_folder(self._source)
@@ -96,8 +96,8 @@ def open_dataset(
 
 def _make_manifest(source: Source, path: Path, state: str, total: int | None) -> Manifest:
     # Imported here, so that reopening a dataset loads no decoder.
-    from benchmark.data.index import open_index
-    from benchmark.data.survey import survey
+    from benchmark.data.build_manifest import survey
+    from benchmark.data.images.index import open_index
 
     with open_index(path.parent) as index:
         manifest = survey(source, index, total)

@@ -21,7 +21,7 @@ from benchmark.execution.reuse import keeping_workers
 from benchmark.execution.source import Source, Ticket
 from benchmark.execution.transfer import open_depot, this_node
 from benchmark.execution.worker import Order, Parcel, Report, Worker
-from benchmark.training.jobs import Outcome
+from benchmark.jobs.job import JobResult
 
 ATTEMPTS = 3
 """For a job whose worker dies."""
@@ -53,7 +53,7 @@ class _WarmUp:
     def progress(self, done: float, snapshot: bytes | None) -> None:
         pass
 
-    def finish(self, outcome: Outcome) -> None:
+    def finish(self, outcome: JobResult) -> None:
         pass
 
 
@@ -175,14 +175,14 @@ class Pool(tune.Callback):  # type: ignore[misc]
         job, attempt = order.content.job, self._close(trial)
         cause = str(trial.get_pickled_error() or "").strip()
         if attempt.ticket.cancelled or not job:
-            attempt.ticket.finish(Outcome())
+            attempt.ticket.finish(JobResult())
         elif attempt.killed:
             attempt.ticket.finish(
-                Outcome(error=f"It made no progress for {self.stall_timeout:g} s, and was stopped.")
+                JobResult(error=f"It made no progress for {self.stall_timeout:g} s, and was stopped.")
             )
         elif attempt.number == ATTEMPTS:
             last = cause.splitlines()[-1][:300] if "Error" in cause and "Traceback" in cause else ""
-            attempt.ticket.finish(Outcome(error=f"Its worker died {ATTEMPTS} times. {last}".strip()))
+            attempt.ticket.finish(JobResult(error=f"Its worker died {ATTEMPTS} times. {last}".strip()))
         else:
             micro_batch = attempt.micro_batch
             if "low on memory" in cause:  # Ray's words, when it kills a worker to save the node.

@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from benchmark.training.jobs import Job, Outcome
+from benchmark.jobs.job import Job, JobResult
 
 
 class Ticket(Protocol):
@@ -16,7 +16,7 @@ class Ticket(Protocol):
 
     def progress(self, done: float, snapshot: bytes | None) -> None: ...
 
-    def finish(self, outcome: Outcome) -> None: ...
+    def finish(self, outcome: JobResult) -> None: ...
 
 
 class Source(Protocol):

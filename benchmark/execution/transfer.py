@@ -7,9 +7,9 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from benchmark.data import cache
+from benchmark import cache
 from benchmark.folders import replacing
-from benchmark.training.jobs import Input
+from benchmark.jobs.job import Input
 
 PIECE_BYTES = 32 * 2**20
 
@@ -35,7 +35,7 @@ def open_depot() -> Any:
     return ray.remote(Depot).options(num_cpus=0, scheduling_strategy=here).remote()
 
 
-def fetch(wanted: Input, depot: Any, beat: Callable[[], None]) -> Path:
+def fetch(wanted: Input, depot: Any, heartbeat: Callable[[], None]) -> Path:
     """This node's copy of `wanted`."""
     path = cache.claim("inputs", wanted.key)
     with cache.making(path):
@@ -45,5 +45,5 @@ def fetch(wanted: Input, depot: Any, beat: Callable[[], None]) -> Path:
             with replacing(path) as partial, partial.open("wb") as file:
                 for offset in range(0, size, PIECE_BYTES):
                     file.write(ray.get(depot.piece.remote(wanted.path, offset)))
-                    beat()
+                    heartbeat()
     return path

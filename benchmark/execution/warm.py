@@ -8,7 +8,7 @@ try:
     import ray.tune  # noqa: F401
     import torch._dynamo  # noqa: F401  The first optimiser would import it.
 
-    import benchmark.training.work  # noqa: F401
+    import benchmark.jobs.perform  # noqa: F401
 finally:
     gc.freeze()
     gc.enable()

@@ -11,10 +11,10 @@ from typing import Any
 import ray
 from ray import tune
 
-from benchmark.data import cache
+from benchmark import cache
 from benchmark.errors import BenchError, describe
 from benchmark.execution.transfer import fetch, this_node
-from benchmark.training.jobs import Job, Outcome
+from benchmark.jobs.job import Job, JobResult
 
 REPORT_SECONDS = 1.0
 THREAD_CHECK_SECONDS = 0.2
@@ -52,7 +52,7 @@ class Report:
     beats: int
     done: float
     snapshot: bytes | None
-    outcome: Outcome | None
+    outcome: JobResult | None
 
 
 class Watch:
@@ -65,7 +65,7 @@ class Watch:
         self.snapshot_time = time.monotonic()
         self.check_time = 0.0
 
-    def beat(self, done: float | None = None) -> None:
+    def heartbeat(self, done: float | None = None) -> None:
         self.beats += 1
         if done is not None:
             self.done = done
@@ -113,27 +113,27 @@ class Worker(tune.Trainable):  # type: ignore[misc]
         return {"done": finished, "report": Parcel(report)}
 
 
-def _carry_out(watch: Watch) -> Outcome:
+def _carry_out(watch: Watch) -> JobResult:
     import benchmark.execution.warm  # noqa: F401
+    from benchmark.jobs.perform import perform
     from benchmark.training.device import allocated_device
-    from benchmark.training.work import perform
 
     order, away = watch.order, this_node() != watch.order.driver_node
     node = f"{platform.node()} ({this_node()[:8]})" if order.depot else ""
-    watch.beat()
+    watch.heartbeat()
     if order.job is None:
-        return Outcome()
+        return JobResult()
     try:
         with cache.in_use() if away else nullcontext():
             files = {
-                role: fetch(wanted, order.depot, watch.beat) if away else wanted.path
+                role: fetch(wanted, order.depot, watch.heartbeat) if away else wanted.path
                 for role, wanted in order.job.inputs.items()
             }
             outcome = perform(order.job, files, allocated_device(order.gpus, order.device), watch)
             if away and "snapshot" in files:
                 files["snapshot"].unlink()
     except (BenchError, OSError) as error:
-        outcome = Outcome(error=describe(error), unusable=True)
+        outcome = JobResult(error=describe(error), unusable=True)
     if outcome.error and node:
         outcome.error = f"On the node {node}: {outcome.error}"
     if outcome.training:

@@ -17,18 +17,18 @@ from benchmark import registry
 from benchmark.api import Recipe, Task
 from benchmark.api.datasets import ImageSource
 from benchmark.data.decode import UnreadableImage, decode
-from benchmark.data.index import bytes_of
+from benchmark.data.images.index import bytes_of
 from benchmark.data.parallel import mapped
 from benchmark.errors import BenchError, PluginError, StoreError, describe, suggest
 from benchmark.folders import results_folder
 from benchmark.inference.deployed import Deployed, find_deployed
 from benchmark.inference.predictions import Prediction, expanded
+from benchmark.jobs.features import LinearAsConvolution
 from benchmark.store.records import Entry, Preprocessing
 from benchmark.store.results import Results
-from benchmark.training.features import LinearAsConvolution
-from benchmark.training.loop import reseed
 from benchmark.training.networks import Normaliser, ProbeHead, as_floats, outputs, placed
 from benchmark.training.saved import load_weights, read_weights
+from benchmark.training.seeds import Stream, reseed
 from benchmark.training.stepper import pass_size
 
 Pixels = NDArray[np.uint8]
@@ -131,7 +131,7 @@ def _rebuild(deployed: Deployed, state: dict[str, Tensor]) -> tuple[nn.Module, n
     task = Task(classes=len(data.classes), train_images=data.train_images, image_size=data.image_size)
     recipe = Recipe.parse(final.recipe, "its recipe")
     # The seed that it was built with, since some of what is drawn at random is never saved.
-    reseed(0 if recipe.probe else final.training.seed, 0)
+    reseed(0 if recipe.probe else final.training.seed, Stream.WEIGHTS)
     network = plugin.build(task, recipe)
     if not recipe.probe:
         return network, network

@@ -5,8 +5,8 @@ import shlex
 from pathlib import Path
 from typing import Literal
 
+from benchmark.destination import check_destination, write_file
 from benchmark.inference.deployed import find_deployed
-from benchmark.inference.destination import check_destination, write_file
 from benchmark.inference.extras import require
 from benchmark.leaderboard.lookup import find_entry, is_of_dataset
 from benchmark.store.results import Results

@@ -11,8 +11,8 @@ from PIL import Image
 from benchmark.api.datasets import ImageSource
 from benchmark.data.files import find_images
 from benchmark.errors import DataError
-from benchmark.leaderboard.files import as_csv, as_json
-from benchmark.leaderboard.grid import Column, Grid, as_text
+from benchmark.leaderboard.render.files import as_csv, as_json
+from benchmark.tables import Column, Grid, as_text
 
 
 @dataclass(frozen=True)

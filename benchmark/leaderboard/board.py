@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from benchmark.errors import BenchError, suggest
-from benchmark.leaderboard.exam import Exams
+from benchmark.leaderboard.eval_set import EvalSets
 from benchmark.leaderboard.lookup import is_of_dataset, nothing_in
 from benchmark.leaderboard.row import Row
 from benchmark.leaderboard.table import Table
@@ -93,13 +93,13 @@ def load_board(
         rows = [row for row in rows if is_of_dataset(row.entry, dataset)]
         if not rows:
             raise BenchError(f"No results for the dataset '{dataset}'. {suggest(dataset, names)}")
-    tables, exams = [], Exams()
+    tables, eval_sets = [], EvalSets()
     for title, members in sorted(_by_test_set(rows).items()):
         planned = [row for row in members if row.entry.data] or members
         chosen = metric or planned[-1].entry.objective
         for row in reversed(members):
             row.metric = chosen
-            row.measure(exams)
+            row.measure(eval_sets)
         for track in get_args(Track):
             if rivals := [row for row in members if row.entry.track == track]:
                 tables.append(Table(title, track, chosen, rivals))

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 from benchmark.errors import BenchError
-from benchmark.leaderboard.exam import Exams
-from benchmark.leaderboard.grid import Column, Grid
+from benchmark.leaderboard.eval_set import EvalSets
 from benchmark.leaderboard.lookup import find_entry
+from benchmark.leaderboard.render.views import remarks, unequal_budgets
 from benchmark.leaderboard.row import Row
-from benchmark.leaderboard.uncertainty import ALPHA, Difference, difference
-from benchmark.leaderboard.units import METRIC_NAMES, percent, plural, points
-from benchmark.leaderboard.views import remarks, unequal_budgets
+from benchmark.leaderboard.stats.uncertainty import ALPHA, Difference, difference
 from benchmark.store.records import Entry, Objective
 from benchmark.store.results import Results
+from benchmark.tables import Column, Grid
+from benchmark.units import METRIC_NAMES, percent, plural, points
 
 CLASSES_SHOWN = 10
 
@@ -29,21 +29,21 @@ class Comparison:
 
     def classes(self) -> list[dict[str, Any]]:
         """Each class's part of the difference, largest first. The parts add up to it."""
-        exam = self.a.exam
-        assert exam
+        eval_set = self.a.eval_set
+        assert eval_set
         both = [self.a.predictions(), self.b.predictions()]
-        size, sample = len(exam.classes), exam.samples[self.a.metric]
-        support = np.bincount(exam.labels, minlength=size)
+        size, sample = len(eval_set.classes), eval_set.samples[self.a.metric]
+        support = np.bincount(eval_set.labels, minlength=size)
         shares, recalls = [], []
         for predicted in both:
             by_seed = [sample.class_shares(seed) for seed in predicted]
             shares.append(np.mean([np.pad(each, (0, size - len(each))) for each in by_seed], axis=0))
-            hits = np.bincount(exam.labels, (predicted == exam.labels).mean(axis=0), minlength=size)
+            hits = np.bincount(eval_set.labels, (predicted == eval_set.labels).mean(axis=0), minlength=size)
             recalls.append(hits / np.maximum(support, 1))
         parts = shares[0] - shares[1]
         return [
             {
-                "class": exam.classes[index],
+                "class": eval_set.classes[index],
                 "images": int(support[index]),
                 "recall_a": float(recalls[0][index]),
                 "recall_b": float(recalls[1][index]),
@@ -114,9 +114,9 @@ def compare_entries(results: Results, a: str, b: str, metric: Objective | None =
 
 
 def measured_alike(entries: list[tuple[Results, Entry]], metric: Objective) -> list[Row]:
-    rows, exams = [Row(entry, results, metric) for results, entry in entries], Exams()
+    rows, eval_sets = [Row(entry, results, metric) for results, entry in entries], EvalSets()
     for row in rows:
-        row.measure(exams)
+        row.measure(eval_sets)
         if not row.estimate:
             raise BenchError(f"{row.name} has no test score ({'; '.join(remarks(row)) or row.status}).")
     return rows

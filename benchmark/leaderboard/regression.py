@@ -9,12 +9,12 @@ import numpy as np
 from benchmark.errors import BenchError
 from benchmark.leaderboard.board import load_board
 from benchmark.leaderboard.compare import difference_keys, measured_alike, paired
-from benchmark.leaderboard.grid import Column, Grid
+from benchmark.leaderboard.render.views import remarks, unequal_budgets
 from benchmark.leaderboard.row import Row
-from benchmark.leaderboard.uncertainty import ALPHA, Difference, holm
-from benchmark.leaderboard.units import MISSING, percent, plural, points
-from benchmark.leaderboard.views import remarks, unequal_budgets
+from benchmark.leaderboard.stats.uncertainty import ALPHA, Difference, holm
 from benchmark.store.records import Objective
+from benchmark.tables import Column, Grid
+from benchmark.units import MISSING, percent, plural, points
 
 
 @dataclass
@@ -117,6 +117,9 @@ def _change(old: Row, new: Row | None) -> Change:
         return Change(old, new, "failed" if broke else "unscored")
     if (old.facts["test_fingerprint"], old.entry.track) != (new.facts["test_fingerprint"], new.entry.track):
         return Change(old, new, "unlike")
-    if (new.metric, new.exam and new.exam.record) != (old.metric, old.exam and old.exam.record):
+    if (new.metric, new.eval_set and new.eval_set.record) != (
+        old.metric,
+        old.eval_set and old.eval_set.record,
+    ):
         new, old = measured_alike([(new.results, new.entry), (old.results, old.entry)], old.metric)
     return Change(old, new, "same", paired(new, old))

@@ -6,9 +6,9 @@ from statistics import fmean, median
 from typing import Any
 
 from benchmark.errors import StoreError
-from benchmark.leaderboard.exam import Exam, Exams
-from benchmark.leaderboard.sample import Array
-from benchmark.leaderboard.uncertainty import Estimate, estimate
+from benchmark.leaderboard.eval_set import EvalSet, EvalSets
+from benchmark.leaderboard.stats.influence import Array
+from benchmark.leaderboard.stats.uncertainty import Estimate, estimate
 from benchmark.store.records import Entry, Final, Objective, Scores, Training
 from benchmark.store.results import Results
 
@@ -21,7 +21,7 @@ class Row:
     """What the row's table is ranked by."""
     current: bool = True
     damage: str | None = None
-    exam: Exam | None = None
+    eval_set: EvalSet | None = None
     finals: list[Final] = field(default_factory=list)
     """Without their curves, which `trainings` has."""
     estimates: dict[Objective, Estimate] = field(default_factory=dict)
@@ -30,27 +30,27 @@ class Row:
     fronts: list[str] = field(default_factory=list)
     """The costs against which the row is on the Pareto front."""
 
-    def measure(self, exams: Exams) -> None:
+    def measure(self, eval_sets: EvalSets) -> None:
         """Read the finals and score them. If that fails, the row stays and says why."""
         entry = self.entry
         # The seeds that survived in a failed entry would flatter it.
         if entry.status == "failed" or not (entry.finals and entry.study and entry.test_set and entry.data):
             return
         try:
-            exam = exams.of(self.results, entry.test_set)
-            predicted = exam.predictions(self.results, entry)
+            eval_set = eval_sets.of(self.results, entry.test_set)
+            predicted = eval_set.predictions(self.results, entry)
             self.finals = [_without_curves(self.results.final(entry.study, key)) for key in entry.finals]
         except StoreError as error:
             self.damage = str(error)
             return
-        self.exam = exam
+        self.eval_set = eval_set
         metrics: set[Objective] = {"accuracy", self.metric}
-        self.estimates = {metric: estimate(exam.samples[metric], predicted) for metric in metrics}
+        self.estimates = {metric: estimate(eval_set.samples[metric], predicted) for metric in metrics}
 
     def predictions(self) -> Array:
         """Seeds × images. Read again when asked for, since a large board's would fill memory."""
-        assert self.exam
-        return self.exam.predictions(self.results, self.entry)
+        assert self.eval_set
+        return self.eval_set.predictions(self.results, self.entry)
 
     def trainings(self) -> list[Training]:
         return [self.results.final(self.entry.study or "", final.key).training for final in self.finals]

@@ -6,9 +6,9 @@ from itertools import groupby
 from math import inf
 from typing import Any
 
-from benchmark.leaderboard.exam import Exam
+from benchmark.leaderboard.eval_set import EvalSet
 from benchmark.leaderboard.row import Row
-from benchmark.leaderboard.uncertainty import ranks
+from benchmark.leaderboard.stats.uncertainty import ranks
 from benchmark.store.records import Objective, Track
 
 COUNTED_COSTS = ("parameters", "flops")
@@ -28,8 +28,8 @@ class Table:
         return [row for row in self.rows if row.estimate]
 
     @property
-    def exam(self) -> Exam | None:
-        return self.scored[0].exam if self.scored else None
+    def eval_set(self) -> EvalSet | None:
+        return self.scored[0].eval_set if self.scored else None
 
     @property
     def hardware(self) -> list[str]:
@@ -37,10 +37,10 @@ class Table:
 
     @cached_property
     def facts(self) -> dict[str, Any]:
-        exam = self.exam
+        eval_set = self.eval_set
         return {
-            "majority_baseline": exam.samples[self.metric].majority_score() if exam else None,
-            "small_classes": exam.small_classes if exam else [],
+            "majority_baseline": eval_set.samples[self.metric].majority_score() if eval_set else None,
+            "small_classes": eval_set.small_classes if eval_set else [],
         }
 
     def rank(self) -> None:

@@ -8,13 +8,13 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.transforms import offset_copy
 
-from benchmark.leaderboard.exam import FEW_IMAGES
-from benchmark.leaderboard.grid import Column, Grid
+from benchmark.leaderboard.eval_set import FEW_IMAGES
 from benchmark.leaderboard.row import Row
-from benchmark.leaderboard.sample import Array
-from benchmark.leaderboard.units import percent
+from benchmark.leaderboard.stats.influence import Array
+from benchmark.metrics.scores import per_class
 from benchmark.report.plots import Plot, Printer, canvas, label
-from benchmark.training.metrics import per_class
+from benchmark.tables import Column, Grid
+from benchmark.units import percent
 
 MOST_IN_MATRIX = 120
 MOST_WITH_NUMBERS = 20
@@ -25,8 +25,8 @@ class ClassResults:
     """Means over the final seeds."""
 
     def __init__(self, row: Row) -> None:
-        assert row.exam
-        self.predicted, self.labels, self.names = row.predictions(), row.exam.labels, row.exam.classes
+        assert row.eval_set
+        self.predicted, self.labels, self.names = row.predictions(), row.eval_set.labels, row.eval_set.classes
         tables = [per_class(self.labels, seed, len(self.names)) for seed in self.predicted]
         self.means = {key: np.mean([table[key] for table in tables], axis=0) for key in tables[0]}
         self.support = tables[0]["support"]

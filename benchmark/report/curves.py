@@ -7,9 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from benchmark.leaderboard.row import Row
-from benchmark.leaderboard.units import METRIC_NAMES, percent
 from benchmark.report.plots import BLUE, GREEN, GREY, ORANGE, Plot, Printer, canvas
 from benchmark.store.records import Point, Training
+from benchmark.units import METRIC_NAMES, percent
 
 TRAIN, VALIDATION, TEST = GREY, ORANGE, BLUE
 

@@ -6,16 +6,16 @@ from statistics import fmean
 from typing import Any
 
 from benchmark.errors import StoreError
-from benchmark.leaderboard.grid import Column, Grid
+from benchmark.leaderboard.render.views import remarks
 from benchmark.leaderboard.row import Row
-from benchmark.leaderboard.units import MISSING, percent, plural, setting
-from benchmark.leaderboard.views import remarks
 from benchmark.report.classes import ClassResults
 from benchmark.report.curves import training_plots
 from benchmark.report.mistakes import Mistake, confident_mistakes
 from benchmark.report.plots import Plot, Printer, slug
 from benchmark.report.trials import Search, search_plots
 from benchmark.store.records import Scores
+from benchmark.tables import Column, Grid
+from benchmark.units import MISSING, percent, plural, setting
 
 SCORE_NAMES = {"accuracy": "Top-1", "top3": "Top-3", "top5": "Top-5"}
 

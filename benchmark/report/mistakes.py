@@ -7,7 +7,7 @@ from PIL import Image
 
 from benchmark.errors import StoreError
 from benchmark.leaderboard.row import Row
-from benchmark.leaderboard.sample import Array
+from benchmark.leaderboard.stats.influence import Array
 
 LARGEST_LOSSLESS = 64
 

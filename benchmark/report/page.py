@@ -10,14 +10,14 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from benchmark.errors import BenchError
 from benchmark.leaderboard.board import Board
-from benchmark.leaderboard.grid import one_line
-from benchmark.leaderboard.overview import overview_grids
+from benchmark.leaderboard.render.overview import overview_grids
+from benchmark.leaderboard.render.views import id_length, legend, table_grid
 from benchmark.leaderboard.row import Row
-from benchmark.leaderboard.units import percent, plural
-from benchmark.leaderboard.views import id_length, legend, table_grid
 from benchmark.report.details import anchor, describe_entry
 from benchmark.report.plots import PlotFormat, Printer, styled, write_file
 from benchmark.report.standings import table_plots
+from benchmark.tables import one_line
+from benchmark.units import percent, plural
 
 
 def write_report(

@@ -19,7 +19,7 @@ from matplotlib.ticker import FuncFormatter, NullLocator
 
 from benchmark.errors import BenchError
 from benchmark.folders import replacing
-from benchmark.leaderboard.grid import one_line
+from benchmark.tables import one_line
 
 PlotFormat = Literal["png", "svg"]
 

@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 
 from benchmark.leaderboard.row import Row
 from benchmark.leaderboard.table import Table, pareto_front
-from benchmark.leaderboard.units import METRIC_NAMES, count, duration, milliseconds
 from benchmark.report.plots import BLUE, GREY, Plot, Printer, canvas, label, logarithmic
+from benchmark.units import METRIC_NAMES, count, duration, milliseconds
 
 MOST_ROWS = 30
 MOST_LABELS = 12

@@ -9,10 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from benchmark.leaderboard.units import METRIC_NAMES, setting
 from benchmark.report.plots import BLUE, GREY, ORANGE, RED, Plot, Printer, canvas, label, logarithmic
 from benchmark.search.importance import FEWEST_TRIALS, importance
 from benchmark.store.records import Study, Training, Trial
+from benchmark.units import METRIC_NAMES, setting
 
 MARKS: dict[str, dict[str, Any]] = {
     "complete": {"color": BLUE, "marker": "o"},

@@ -5,12 +5,12 @@ from collections.abc import Callable
 
 from benchmark.errors import describe
 from benchmark.execution.allocation import Allocation
+from benchmark.jobs.job import JobResult
+from benchmark.observer import Observer, Standing
 from benchmark.runner.clock import Clock
 from benchmark.runner.contender import Contender, Work
-from benchmark.runner.observer import Observer, Standing
 from benchmark.runner.rows import Rows
 from benchmark.runner.running import Running
-from benchmark.training.jobs import Outcome
 
 UPDATE_SECONDS = 0.5
 
@@ -91,13 +91,13 @@ class Campaign:
         run = self.running[work.key] = Running(contender, work, self._finished)
         return run
 
-    def _finished(self, run: Running, outcome: Outcome) -> None:
+    def _finished(self, run: Running, outcome: JobResult) -> None:
         contender = run.contender
         del self.running[run.work.key]
         self.clock.worked += run.work.seconds * ((run.done if run.cancelled else 1) - (run.head_start or 0))
         contender.settle()
         if run.work.job.kind != "measure" and not run.cancelled:
-            self.observer.finished(contender.blueprint.label, run.work.title, _summary(contender, outcome))
+            self.observer.finished(contender.spec.label, run.work.title, _summary(contender, outcome))
         if contender.status != "unfinished" and not self.clock.dry_run:
             self.rows.write(contender)
 
@@ -110,24 +110,24 @@ class Campaign:
         mine = [run for run in self.running.values() if run.contender is contender]
         tried = sum(bool(trial.trainings or trial.error) for trial in ledger.trials.values())
         return Standing(
-            label=contender.blueprint.label,
+            label=contender.spec.label,
             status=contender.status,
             wanted=contender.wanted,
             budget=budget,
             trials=min(tried, budget.trials),
             finals=len(ledger.finals(budget)),
-            best=ledger.halving.merit(winner.trainings[-1])[0] if winner else None,
+            best=ledger.halving.objective_value(winner.trainings[-1])[0] if winner else None,
             doing=", ".join(f"{run.work.title.partition(' (')[0]} {run.done:.0%}" for run in mine),
             seconds=contender.load(budget).total if contender.speed else None,
         )
 
 
-def _summary(contender: Contender, outcome: Outcome) -> str:
+def _summary(contender: Contender, outcome: JobResult) -> str:
     if outcome.error:
         return f"failed: {outcome.error}"
     training, result = outcome.training, ""
     if training and training.validation:
-        result = f"validation {contender.ledger.halving.merit(training)[0]:.1%}, "
+        result = f"validation {contender.ledger.halving.objective_value(training)[0]:.1%}, "
     if training and training.micro_batch:
         result += f"in micro-batches of {training.micro_batch} for lack of memory, "
     return f"{result}{outcome.seconds:.1f} s"

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from benchmark.execution.allocation import Allocation
+from benchmark.observer import Observer
 from benchmark.runner.contender import Contender
 from benchmark.runner.estimate import wall_seconds
 from benchmark.runner.fitting import fit, shortened
-from benchmark.runner.observer import Observer
 from benchmark.runner.running import Running
 from benchmark.store.keys import key_of
 from benchmark.store.records import Budget, Plan
@@ -35,7 +35,7 @@ class Clock:
     """The estimated seconds of the jobs that have ended."""
 
     def __post_init__(self) -> None:
-        wishes = [(c.blueprint.label, c.blueprint.key, c.wanted.model_dump()) for c in self.contenders]
+        wishes = [(c.spec.label, c.spec.key, c.wanted.model_dump()) for c in self.contenders]
         self.path = self.results.plan_path(key_of(wishes, self.limit))
         stored = self.results.readable(Plan, [self.path] if self.limit and self.path.exists() else [])
         self.fitted, self.refitted = bool(stored), 0.0
@@ -87,7 +87,7 @@ class Clock:
         contender.adopt(budget)
         self._store()
         self.observer.say(
-            f"To keep to the time, {contender.blueprint.label} now has {contender.budget.trials} trials, "
+            f"To keep to the time, {contender.spec.label} now has {contender.budget.trials} trials, "
             f"{budget.epochs:g} epochs and {budget.seeds} seeds."
         )
 

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmark.data.dataset import Progress
-from benchmark.runner.blueprint import Blueprint, Model, file_input
+from benchmark.jobs.job import Job, JobResult, Speed
+from benchmark.planning.entry_spec import EntrySpec, Model, file_input
 from benchmark.runner.estimate import Load, feature_seconds, merges_validation, training_seconds
 from benchmark.runner.inputs import JobMaker, save_features
 from benchmark.runner.ledger import Ledger
@@ -16,7 +17,6 @@ from benchmark.search.halving import is_hopeless
 from benchmark.store.keys import key_of
 from benchmark.store.records import Budget, Settings, Status, Trial
 from benchmark.store.results import Results
-from benchmark.training.jobs import Job, Outcome, Speed
 
 
 @dataclass
@@ -26,7 +26,7 @@ class Work:
     key: str
     title: str
     job: Job
-    record: Callable[[Outcome], None]
+    record: Callable[[JobResult], None]
     seconds: float = 0
     snapshot: Path | None = None
     before_snapshot: Callable[[], None] = lambda: None
@@ -39,7 +39,7 @@ class Work:
 
 @dataclass
 class Contender:
-    blueprint: Blueprint
+    spec: EntrySpec
     wanted: Budget
     results: Results
     progress: Progress
@@ -51,21 +51,21 @@ class Contender:
     """Another entry of the run has been writing to the same study."""
 
     def __post_init__(self) -> None:
-        self.maker = JobMaker(self.blueprint, self.progress)
+        self.maker = JobMaker(self.spec, self.progress)
         self.budget = self.wanted
         self.reread()
 
     def reread(self) -> None:
-        self.ledger, self.waited = Ledger(self.results, self.blueprint), False
+        self.ledger, self.waited = Ledger(self.results, self.spec), False
         self.adopt(self.budget)
 
     def adopt(self, budget: Budget) -> None:
         """Work to `budget`. Another length is another study, and stored trials count even beyond it."""
-        if budget.epochs != self.blueprint.default.recipe.epochs:
-            self.maker.blueprint = self.blueprint = replace(self.blueprint, epochs=budget.epochs)
-            self.ledger = Ledger(self.results, self.blueprint)
+        if budget.epochs != self.spec.default.recipe.epochs:
+            self.maker.spec = self.spec = replace(self.spec, epochs=budget.epochs)
+            self.ledger = Ledger(self.results, self.spec)
         trials = max(budget.trials, self.trials_begun) if budget.trials else 0
-        self.budget = budget.model_copy(update={"trials": min(trials, self.blueprint.points or trials)})
+        self.budget = budget.model_copy(update={"trials": min(trials, self.spec.points or trials)})
 
     @property
     def trials_begun(self) -> int:
@@ -93,11 +93,11 @@ class Contender:
             self.error = next(trial.error for trial in sorted(trials, key=lambda t: t.number) if trial.error)
 
     def measurement(self) -> Work:
-        def record(outcome: Outcome) -> None:
+        def record(outcome: JobResult) -> None:
             self.measured, self.speed = True, outcome.speed
             self.error = outcome.error if outcome.unusable else None
 
-        return Work(f"measure {self.blueprint.label}", "measurement", self.maker.measurement(), record)
+        return Work(f"measure {self.spec.label}", "measurement", self.maker.measurement(), record)
 
     def available(self, busy: Callable[[str], bool]) -> Iterator[Work]:
         """Work that can start now. It is lazy, because taking a new trial's settings commits to them."""
@@ -114,7 +114,7 @@ class Contender:
             if not (trial := self._trial(number)):
                 yield from self.available(busy)
                 return
-            model = self.blueprint.model(trial.settings, epochs)
+            model = self.spec.model(trial.settings, epochs)
             missing = list(self._features(model, test=False))
             yield from (work for work in missing if not busy(work.key))
             if not missing:
@@ -123,7 +123,7 @@ class Contender:
         indices = self._missing_finals(self.budget)
         if not (searching or (indices and best is not None)):
             return
-        model = self.blueprint.default if best is None else self.blueprint.model(best)
+        model = self.spec.default if best is None else self.spec.model(best)
         missing = list(self._features(model, test=bool(indices)))
         yield from (work for work in missing if not busy(work.key))
         if best is not None and not missing:
@@ -139,7 +139,7 @@ class Contender:
         same = budget.epochs == ledger.halving.epochs
         scale = budget.epochs / ledger.halving.epochs
         halving = replace(ledger.halving, epochs=budget.epochs, steps=round(ledger.halving.steps * scale))
-        seconds = partial(training_seconds, self.blueprint, self.speed)
+        seconds = partial(training_seconds, self.spec, self.speed)
         rungs = [
             (seconds(epochs, full=epochs == budget.epochs), count)
             for epochs, count in halving.outstanding(ledger.trials if same else {}, budget.trials)
@@ -149,7 +149,7 @@ class Contender:
         if not (searching or finals):
             return Load()
         final = seconds(budget.epochs, full=True, final=True)
-        features = [work.seconds for work in self._features(self.blueprint.default, test=finals > 0)]
+        features = [work.seconds for work in self._features(self.spec.default, test=finals > 0)]
         first, *later = (each * bool(count) for each, count in rungs)
         return Load(
             total=sum(features) + sum(each * count for each, count in rungs) + finals * final,
@@ -166,17 +166,15 @@ class Contender:
 
     @property
     def _features_missing(self) -> bool:
-        return any(True for _ in self._features(self.blueprint.default, test=False))
+        return any(True for _ in self._features(self.spec.default, test=False))
 
     def _trial(self, number: int) -> Trial | None:
         from benchmark.search.studies import suggest_settings
 
         trials = self.ledger.trials
         if number not in trials:
-            blueprint = self.blueprint
-            settings = (
-                suggest_settings(blueprint.study, trials.values(), number) if number else blueprint.defaults
-            )
+            spec = self.spec
+            settings = suggest_settings(spec.study, trials.values(), number) if number else spec.defaults
             if settings is None:  # Every point of a small space has been tried.
                 self.budget = self.budget.model_copy(update={"trials": number})
                 return None
@@ -186,12 +184,12 @@ class Contender:
     def _features(self, model: Model, test: bool) -> Iterator[Work]:
         for role, (made, job) in self.maker.features(model, test).items():
             if not made.path.exists():
-                seconds = feature_seconds(self.blueprint, self.speed, role, job.views) if self.speed else 0
+                seconds = feature_seconds(self.spec, self.speed, role, job.views) if self.speed else 0
                 yield Work(
                     made.key, f"{role} features", job, partial(self._keep_features, made.path), seconds
                 )
 
-    def _keep_features(self, path: Path, outcome: Outcome) -> None:
+    def _keep_features(self, path: Path, outcome: JobResult) -> None:
         if outcome.features is None:
             self.error = outcome.error
         else:
@@ -202,7 +200,7 @@ class Contender:
         ledger, epochs = self.ledger, model.recipe.epochs
         full = epochs == ledger.halving.epochs
 
-        def record(outcome: Outcome) -> None:
+        def record(outcome: JobResult) -> None:
             if outcome.unusable:
                 self.error = outcome.error
                 return
@@ -219,14 +217,14 @@ class Contender:
             f"trial {trial.number} ({epochs:g} epochs)",
             job,
             record,
-            training_seconds(self.blueprint, self.speed, epochs, full) if self.speed else 0,
+            training_seconds(self.spec, self.speed, epochs, full) if self.speed else 0,
             self.results.snapshot_path(ledger.key, key_of(trial.settings, epochs)),
             before_snapshot=lambda: ledger.record_trial(trial),  # So that a rerun takes the same settings.
         )
 
     def _final_work(self, settings: Settings, index: int, model: Model) -> Work:
         ledger, key = self.ledger, self.ledger.final_key(settings, index)
-        merges = merges_validation(self.blueprint) and not model.recipe.steers
+        merges = merges_validation(self.spec) and not model.recipe.needs_validation
         job = self.maker.training(
             model,
             final=True,
@@ -236,18 +234,18 @@ class Contender:
             deploy=index == 0,
         )
 
-        def record(outcome: Outcome) -> None:
+        def record(outcome: JobResult) -> None:
             if outcome.error:
                 self.error = outcome.error
             else:
                 ledger.record_final(settings, index, model, job, outcome)
 
         seconds = (
-            training_seconds(self.blueprint, self.speed, model.recipe.epochs, True, True) if self.speed else 0
+            training_seconds(self.spec, self.speed, model.recipe.epochs, True, True) if self.speed else 0
         )
         return Work(
             key, f"final {index + 1}", job, record, seconds, self.results.snapshot_path(ledger.key, key)
         )
 
     def _seed(self, index: int) -> int:
-        return int(np.random.SeedSequence([self.blueprint.seed, index]).generate_state(1)[0])
+        return int(np.random.SeedSequence([self.spec.seed, index]).generate_state(1)[0])

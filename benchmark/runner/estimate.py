@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from benchmark.execution.allocation import Allocation
-from benchmark.runner.blueprint import Blueprint
-from benchmark.training.jobs import CURVE_POINTS, TRAIN_SAMPLE, Speed
-from benchmark.training.schedule import Timeline
+from benchmark.jobs.job import TRAIN_SAMPLE, Speed
+from benchmark.planning.entry_spec import EntrySpec
+from benchmark.training.optim.schedule import CURVE_POINTS, Timeline
 
 JOB_SECONDS = 0.05
 """For the way through Tune and the records."""
@@ -36,25 +36,23 @@ def wall_seconds(loads: Iterable[Load], allocation: Allocation) -> float:
     return max(total / allocation.throughput, shared + (longest - shared) / allocation.lone_speed)
 
 
-def merges_validation(blueprint: Blueprint) -> bool:
+def merges_validation(spec: EntrySpec) -> bool:
     """Whether finals take back the validation images."""
-    dataset = blueprint.dataset
+    dataset = spec.dataset
     known = dataset.validation.labels.max() < len(dataset.classes)
-    return bool(dataset.validation_carved and known and not blueprint.default.recipe.steers)
+    return bool(dataset.validation_carved and known and not spec.default.recipe.needs_validation)
 
 
-def training_seconds(
-    blueprint: Blueprint, speed: Speed, epochs: float, full: bool, final: bool = False
-) -> float:
-    recipe, dataset = blueprint.default.recipe, blueprint.dataset
-    merged = final and merges_validation(blueprint)
+def training_seconds(spec: EntrySpec, speed: Speed, epochs: float, full: bool, final: bool = False) -> float:
+    recipe, dataset = spec.default.recipe, spec.dataset
+    merged = final and merges_validation(spec)
     images = len(dataset.train) + len(dataset.validation) * merged
     if recipe.stopping and recipe.stopping.patience:
         epochs = min(epochs, max(EARLY_STOP_SHARE * epochs, EARLY_STOP_PATIENCES * recipe.stopping.patience))
     steps = max(1, epochs * Timeline(recipe, images).epoch_steps)
     stretches = max(math.ceil(epochs), len(recipe.phases))
     scorings = min(CURVE_POINTS, stretches) if full else 1
-    if recipe.steers:
+    if recipe.needs_validation:
         scorings = math.ceil(epochs)
     scored = 0 if merged else scorings * len(dataset.validation)
     seconds = JOB_SECONDS + speed.setup + steps * speed.step + scored * speed.score
@@ -64,6 +62,6 @@ def training_seconds(
     return seconds
 
 
-def feature_seconds(blueprint: Blueprint, speed: Speed, role: str, views: int) -> float:
-    images = views or len(getattr(blueprint.dataset, role))
+def feature_seconds(spec: EntrySpec, speed: Speed, role: str, views: int) -> float:
+    images = views or len(getattr(spec.dataset, role))
     return JOB_SECONDS + images * (speed.test if role == "test" else speed.feature)

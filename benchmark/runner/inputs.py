@@ -8,20 +8,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from benchmark.data import cache
+from benchmark import cache
 from benchmark.data.dataset import Progress, SplitName
 from benchmark.folders import replacing
-from benchmark.runner.blueprint import Blueprint, Model
+from benchmark.jobs.job import REVISION, Input, Job
+from benchmark.planning.entry_spec import EntrySpec, Model
 from benchmark.store.keys import key_of
-from benchmark.training.jobs import REVISION, Input, Job
 
 FEATURE_FIELDS = {"size", "mean", "std", "tta"}
 VIEW_FIELDS = {"policy", "albumentations", "probe"}
 
 
 class JobMaker:
-    def __init__(self, blueprint: Blueprint, progress: Progress) -> None:
-        self.blueprint, self.progress = blueprint, progress
+    def __init__(self, spec: EntrySpec, progress: Progress) -> None:
+        self.spec, self.progress = spec, progress
         self._claim = lru_cache(cache.claim)
         self._pixels: dict[tuple[SplitName, int, float | None], Input] = {}
 
@@ -29,10 +29,10 @@ class JobMaker:
         """Decode now what the jobs will need, rather than while workers wait."""
         splits: list[SplitName] = ["train", "validation", "test"]
         for split in splits[: 2 + test]:
-            self.pixels(self.blueprint.default, split)
+            self.pixels(self.spec.default, split)
 
     def measurement(self) -> Job:
-        model = self.blueprint.default
+        model = self.spec.default
         return self._job("measure", model, {"labels": self.labels, "train": self.pixels(model, "train")})
 
     def training(self, model: Model, final: bool, **more: Any) -> Job:
@@ -48,15 +48,15 @@ class JobMaker:
 
     def features(self, model: Model, test: bool) -> dict[str, tuple[Input, Job]]:
         """For a probe, by role: each file of features, which may not exist yet, and the job that makes it."""
-        recipe, blueprint = model.recipe, self.blueprint
+        recipe, spec = model.recipe, self.spec
         if not recipe.probe:
             return {}
-        views = round(recipe.probe.views * len(blueprint.dataset.train))
+        views = round(recipe.probe.views * len(spec.dataset.train))
         roles: dict[str, SplitName] = {"train": "train", "validation": "validation"}
         roles |= {"views": "train"} if views else {}
         roles |= {"test": "test"} if test else {}
-        network = [blueprint.source, type(model.plugin).__name__, model.options, REVISION]
-        network.append(model.weights.key if model.weights else repr(blueprint.task))
+        network = [spec.source, type(model.plugin).__name__, model.options, REVISION]
+        network.append(model.weights.key if model.weights else repr(spec.task))
         found = {}
         for role, split in roles.items():
             pixels = self.pixels(model, split)
@@ -70,7 +70,7 @@ class JobMaker:
         return found
 
     def pixels(self, model: Model, split: SplitName) -> Input:
-        dataset = self.blueprint.dataset
+        dataset = self.spec.dataset
         wanted = (split, model.recipe.stored_size(dataset.image_size), model.recipe.crop)
         if wanted not in self._pixels:
             path = dataset.pixels(*wanted, self.progress)
@@ -79,7 +79,7 @@ class JobMaker:
 
     @cached_property
     def labels(self) -> Input:
-        dataset = self.blueprint.dataset
+        dataset = self.spec.dataset
         # A validation class that train lacks can only be wrong, wherever the class map puts it.
         validation = dataset.validation.labels.clip(max=len(dataset.classes))
         name = f"{key_of(dataset.train.fingerprint, dataset.validation.fingerprint, 'labels')}.npz"
@@ -89,16 +89,16 @@ class JobMaker:
         return Input(name, path)
 
     def _job(self, kind: Any, model: Model, inputs: dict[str, Input]) -> Job:
-        blueprint = self.blueprint
+        spec = self.spec
         return Job(
             kind=kind,
-            plugin=blueprint.plugin,
-            plugin_source=blueprint.source,
+            plugin=spec.plugin,
+            plugin_source=spec.source,
             options=model.options,
-            task=blueprint.task,
+            task=spec.task,
             recipe=model.recipe,
             inputs=inputs
-            | blueprint.sources(model.recipe)
+            | spec.sources(model.recipe)
             | ({"weights": model.weights} if model.weights else {}),
         )
 

@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from benchmark.runner.blueprint import Blueprint, Model
+from benchmark.jobs.job import Job, JobResult
+from benchmark.metrics.scores import likeliest, score
+from benchmark.planning.entry_spec import EntrySpec, Model
 from benchmark.search.halving import Halving
 from benchmark.store.keys import key_of
 from benchmark.store.records import (
@@ -22,19 +24,17 @@ from benchmark.store.records import (
     Trial,
 )
 from benchmark.store.results import Arrays, Results
-from benchmark.training.jobs import Job, Outcome
-from benchmark.training.metrics import likeliest, score
-from benchmark.training.schedule import Timeline
+from benchmark.training.optim.schedule import Timeline
 
 MISTAKES, MISTAKE_SIDE = 24, 112
 
 
 class Ledger:
-    def __init__(self, results: Results, blueprint: Blueprint) -> None:
-        self.results, self.blueprint, self.key = results, blueprint, blueprint.key
-        recipe = blueprint.default.recipe
-        steps = Timeline(recipe, len(blueprint.dataset.train)).steps
-        self.halving = Halving(recipe.epochs, steps, blueprint.objective, blueprint.prune)
+    def __init__(self, results: Results, spec: EntrySpec) -> None:
+        self.results, self.spec, self.key = results, spec, spec.key
+        recipe = spec.default.recipe
+        steps = Timeline(recipe, len(spec.dataset.train)).steps
+        self.halving = Halving(recipe.epochs, steps, spec.objective, spec.prune)
         self.trials = {trial.number: trial for trial in results.trials(self.key)}
         if not self.halving.winner(self.trials):
             # Where nothing has worked, the cause may lie outside the study and be gone by now.
@@ -44,14 +44,14 @@ class Ledger:
         self._finals: dict[str, Final | None] = {}
 
     def open(self) -> None:
-        self.results.write(self.results.study_folder(self.key) / "study.json", self.blueprint.study)
+        self.results.write(self.results.study_folder(self.key) / "study.json", self.spec.study)
 
     def record_trial(self, trial: Trial) -> None:
         self.results.write(self.results.trial_path(self.key, trial.number), trial)
         self.trials[trial.number] = trial
 
     def final_key(self, settings: Settings, index: int) -> str:
-        dataset = self.blueprint.dataset
+        dataset = self.spec.dataset
         return key_of(self.key, settings, index, dataset.test.fingerprint, dataset.validation_carved)
 
     def final(self, settings: Settings, index: int) -> Final | None:
@@ -64,9 +64,11 @@ class Ledger:
             self._finals[key] = found if whole else None
         return self._finals[key]
 
-    def record_final(self, settings: Settings, index: int, model: Model, job: Job, outcome: Outcome) -> None:
+    def record_final(
+        self, settings: Settings, index: int, model: Model, job: Job, outcome: JobResult
+    ) -> None:
         assert outcome.test is not None and outcome.training and outcome.train and outcome.cost  # noqa: PT018
-        results, dataset, recipe = self.results, self.blueprint.dataset, model.recipe
+        results, dataset, recipe = self.results, self.spec.dataset, model.recipe
         key, top = self.final_key(settings, index), likeliest(outcome.test)
         predictions = {
             "top": top.astype(np.min_scalar_type(top.max())),
@@ -106,7 +108,7 @@ class Ledger:
 
     def best(self, budget: Budget) -> Settings | None:
         if not budget.trials:
-            return self.blueprint.defaults
+            return self.spec.defaults
         winner = self.halving.winner(self.trials)
         return winner.settings if winner else None
 
@@ -119,7 +121,7 @@ class Ledger:
         return found
 
     def entry(self, budget: Budget, status: Status, error: str | None, command: str) -> Entry:
-        blueprint, dataset = self.blueprint, self.blueprint.dataset
+        spec, dataset = self.spec, self.spec.dataset
         trials = self.trials if budget.trials else {}
         winner, best, finals = self.halving.winner(trials), self.best(budget), self.finals(budget)
         first = trials.get(0)
@@ -129,17 +131,17 @@ class Ledger:
         trial_seconds = sum(run.seconds for trial in trials.values() for run in trial.trainings)
         return Entry(
             id=entry_id,
-            dataset=blueprint.dataset_name,
+            dataset=spec.dataset_name,
             dataset_source=dataset.source,
-            dataset_options=blueprint.dataset_options,
-            model=blueprint.name,
-            plugin=blueprint.plugin,
-            track="pretrained" if blueprint.study.weights else "scratch",
+            dataset_options=spec.dataset_options,
+            model=spec.name,
+            plugin=spec.plugin,
+            track="pretrained" if spec.study.weights else "scratch",
             status="done" if status == "searched" and finals else status,
             error=error,
             updated=datetime.now(UTC),
             command=command,
-            objective=blueprint.objective,
+            objective=spec.objective,
             budget=budget.model_copy(update={"seeds": max(budget.seeds, len(finals))}),
             data=Data(
                 fingerprint=dataset.fingerprint,
@@ -174,8 +176,8 @@ class Ledger:
             self.results.entry_path(earlier.id).unlink()
 
     def _id(self, best: Settings | None, searched: bool) -> str:
-        blueprint, dataset = self.blueprint, self.blueprint.dataset
-        return key_of(self.key, dataset.source, blueprint.name, dataset.test.fingerprint, best, searched)[:10]
+        spec, dataset = self.spec, self.spec.dataset
+        return key_of(self.key, dataset.source, spec.name, dataset.test.fingerprint, best, searched)[:10]
 
     def _stored(self, entry_id: str) -> Entry | None:
         path = self.results.entry_path(entry_id)
@@ -183,7 +185,7 @@ class Ledger:
 
     @cached_property
     def _test_set(self) -> str:
-        dataset, test = self.blueprint.dataset, self.blueprint.dataset.test
+        dataset, test = self.spec.dataset, self.spec.dataset.test
         fields: dict[str, Any] = {
             "labels": test.labels.tolist(),
             "groups": test.groups.tolist(),
@@ -196,7 +198,7 @@ class Ledger:
     def _mistakes(self, predictions: Arrays, size: int, crop: float | None) -> Arrays:
         from benchmark.data.decode import decode
 
-        dataset = self.blueprint.dataset
+        dataset = self.spec.dataset
         wrong = np.flatnonzero(predictions["top"][:, 0] != dataset.test.labels)
         index = wrong[np.argsort(-predictions["probability"][wrong, 0], kind="stable")[:MISTAKES]]
         pixels, side = np.load(dataset.pixels("test", size, crop), mmap_mode="r"), min(size, MISTAKE_SIDE)

@@ -2,8 +2,8 @@
 
 from datetime import UTC, datetime
 
+from benchmark.planning.planner import Failure
 from benchmark.runner.contender import Contender
-from benchmark.runner.planning import Failure
 from benchmark.store.keys import key_of
 from benchmark.store.records import Entry
 from benchmark.store.results import Results

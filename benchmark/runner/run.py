@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from benchmark.data import cache
+from benchmark import cache
 from benchmark.execution.allocation import Placement, allocate
 from benchmark.execution.runtime import Runtime
-from benchmark.leaderboard.files import write_board
+from benchmark.leaderboard.render.files import write_board
+from benchmark.observer import Observer
+from benchmark.planning.planner import Planner, Request
 from benchmark.runner.campaign import Campaign
 from benchmark.runner.clock import Clock
 from benchmark.runner.contender import Contender
-from benchmark.runner.observer import Observer
-from benchmark.runner.planning import Planner, Request
 from benchmark.runner.rows import Rows
 from benchmark.store.results import Results
 
@@ -64,7 +64,7 @@ def run_request(
                         rows.write(contender)
                     write_board(folder)
     for contender in [] if dry_run else campaign.unfinished:
-        observer.say(f"The time ran out before {contender.blueprint.label} ended. The same command goes on.")
+        observer.say(f"The time ran out before {contender.spec.label} ended. The same command goes on.")
     failed = bool(planner.failures) or any(contender.error for contender in contenders)
     return Summary([entry.id for entry in rows.mine.values()], failed)
 

@@ -4,8 +4,8 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from benchmark.jobs.job import Job, JobResult
 from benchmark.runner.contender import Contender, Work
-from benchmark.training.jobs import Job, Outcome
 
 PACE_SECONDS = 5
 """How long a job is watched before its pace counts as known."""
@@ -17,7 +17,7 @@ class Running:
 
     contender: Contender
     work: Work
-    ended: Callable[["Running", Outcome], None]
+    ended: Callable[["Running", JobResult], None]
     done: float = 0
     cancelled: bool = False
     head_start: float | None = None
@@ -45,7 +45,7 @@ class Running:
             self.work.before_snapshot()
             self.contender.results.write(self.work.snapshot, snapshot)
 
-    def finish(self, outcome: Outcome) -> None:
+    def finish(self, outcome: JobResult) -> None:
         if not self.cancelled:
             self.work.record(outcome)
         if self.work.snapshot and not outcome.unusable:

@@ -48,7 +48,9 @@ class Halving:
             if waiting or epochs == self.epochs:
                 return
             ranked = {n: run for n in field if (run := _training(trials[n], epochs))}
-            field = sorted(ranked, key=lambda n: self.merit(ranked[n]), reverse=True)[: ladder[rung + 1][1]]
+            field = sorted(ranked, key=lambda n: self.objective_value(ranked[n]), reverse=True)[
+                : ladder[rung + 1][1]
+            ]
 
     def outstanding(self, trials: Trials, count: int) -> list[tuple[float, int]]:
         """How many trainings of each length are still to come."""
@@ -57,7 +59,7 @@ class Halving:
         later = [(epochs, entrants) for epochs, entrants in self.ladder(count) if now and epochs > now[0]]
         return [(self.epochs, len(due) - len(now)), *([(now[0], len(now))] if now else []), *later]
 
-    def merit(self, training: Training) -> tuple[float, float]:
+    def objective_value(self, training: Training) -> tuple[float, float]:
         assert training.validation
         return getattr(training.validation, self.objective), -training.validation.log_loss
 
@@ -66,7 +68,7 @@ class Halving:
 
     def winner(self, trials: Trials) -> Trial | None:
         complete = [trials[number] for number in sorted(trials) if self.is_complete(trials[number])]
-        return max(complete, key=lambda trial: self.merit(trial.trainings[-1]), default=None)
+        return max(complete, key=lambda trial: self.objective_value(trial.trainings[-1]), default=None)
 
     def counts(self, trials: Collection[Trial]) -> TrialCounts:
         return TrialCounts(

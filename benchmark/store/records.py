@@ -9,9 +9,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-FORMAT = 1
+FORMAT = 2
 
-Objective = Literal["accuracy", "balanced_accuracy", "macro_f1"]
+Objective = Literal["accuracy", "balanced_accuracy", "macro_f1", "auc", "average_precision"]
 Track = Literal["scratch", "pretrained"]
 Status = Literal["done", "searched", "unfinished", "failed", "skipped"]
 Settings = dict[str, Any]
@@ -42,6 +42,9 @@ class Scores(Part):
     weighted_f1: float
     log_loss: float
     calibration_error: float
+    auc: float | None = None
+    average_precision: float | None = None
+    """Like `auc`, it is for the positive classes if there are any, and otherwise the mean over classes."""
 
 
 class Point(Part):
@@ -94,6 +97,9 @@ class Trial(Record):
     trainings: list[Training] = []
     error: str | None = None
     diverged: bool = False
+    traceback: str | None = None
+    transient: bool = False
+    """The trial's worker stalled or died, so the next run tries it again."""
 
 
 class Cost(Part):
@@ -101,9 +107,15 @@ class Cost(Part):
     flops: int
     """Of one forward pass on one image; a multiply-add counts as two."""
     latency_ms: float
-    """Of one image alone, on the final's hardware."""
+    """The time to classify one image, with nothing else running on the device."""
     train_flops: int
     """Of the forward and backward passes of the whole training."""
+    latency_threads: int | None = None
+    latency_runtime: Literal["onnxruntime", "torch"] = "torch"
+    size_bytes: int | None = None
+    """The size of all the weights that a prediction needs."""
+    train_seconds: float | None = None
+    """The time of one core or one GPU to get this model from the images, including cached features."""
 
 
 class Preprocessing(Part):
@@ -115,6 +127,20 @@ class Preprocessing(Part):
     mean: tuple[float, float, float]
     std: tuple[float, float, float]
     tta: bool = False
+    pixel_format: dict[str, Any] = {}
+    """The dataset's choice of bands and its scale for deep pixels, which `decode` takes."""
+
+
+class Member(Part):
+    """One of the models whose logits an ensemble averages."""
+
+    entry: str
+    """The id of the member's own entry."""
+    model: str
+    plugin: str
+    study: str
+    final: str
+    weight: float
 
 
 class Final(Record):
@@ -135,6 +161,12 @@ class Final(Record):
     versions: dict[str, str]
     backbone: str | None = None
     """For a probe's first seed, the key of its frozen weights, which entries may share."""
+    joined_backbones: list[str] = []
+    """The keys of the further backbones whose features the probe joins to the first's."""
+    temperature: float = 1
+    """The network's logits are divided by this, which was fitted on held-out images."""
+    members: list[Member] = []
+    """Set for an ensemble, which has no weights of its own."""
 
 
 class TestSet(Record):
@@ -149,6 +181,52 @@ class TestSet(Record):
     groups: list[int]
     """Images with the same number are not independent."""
     names: list[str]
+    label_sets: list[list[int]] | None = None
+    """For multi-label data, each image's labels. `labels` is then empty."""
+    twins: list[int] = []
+    """The positions of the images that have a twin among the training images. Ranks leave them out."""
+    folds: list[int] = []
+    """Under cross-validation, the fold that each image was tested in."""
+
+
+class Decision(Part):
+    """How probabilities become yes-or-no answers. Thresholds come from held-out images, never from test."""
+
+    positive: list[str] = []
+    """The classes that count as yes. Their probabilities are added up."""
+    recall: float | None = None
+    false_alarms: float | None = None
+    thresholds: list[float] = []
+    """One threshold for `positive`; or, for multi-label data with no `positive`, one for each class."""
+    fold_thresholds: list[list[float]] = []
+    """Under cross-validation, the thresholds that each fold chose for its own test images."""
+
+
+class Bounds(Part):
+    """The most that a recommended model may cost."""
+
+    latency_ms: float | None = None
+    size_bytes: int | None = None
+
+
+class Screened(Part):
+    """How far one candidate got in the screening."""
+
+    name: str
+    outcome: Literal["finalist", "dropped", "unavailable", "not tried"]
+    images: int = 0
+    """How many training images it was last scored with."""
+    score: float | None = None
+    """The objective on those images' held-out predictions."""
+    seconds: float = 0
+    reason: str = ""
+
+
+class Screening(Record):
+    """The candidates that bench raced on a dataset when no model was named."""
+
+    objective: Objective
+    candidates: list[Screened]
 
 
 class TrialCounts(Part):
@@ -164,6 +242,8 @@ class Budget(Part):
     recipe_epochs: float
     """The length that the model's recipe asks for: a row with fewer `epochs` is shortened."""
     prune: bool
+    refit: bool = True
+    """Whether finals may also train on the validation images. That takes one more training to be scored."""
 
 
 class Plan(Record):
@@ -182,6 +262,11 @@ class Data(Part):
     test_images: int
     image_size: int
     """The median shorter side, in pixels."""
+    multi_label: bool = False
+    splits: str | None = None
+    """The key of the record of each image's split."""
+    folds: int | None = None
+    """The number of folds, if every image was tested by cross-validation."""
 
 
 class Study(Record):
@@ -241,3 +326,12 @@ class Entry(Record):
     finals: list[str] = []
     """Keys, by seed index. The first is the one deployed."""
     dataset_options: dict[str, Any] = {}
+    variant: dict[str, Any] = {}
+    """What the user changed in the model's recipe and options, by dotted name."""
+    repeat: str | None = None
+    """A command that gives this row."""
+    decision: Decision | None = None
+    bounds: Bounds | None = None
+    screening: str | None = None
+    """The key of the screening that chose this entry."""
+    traceback: str | None = None

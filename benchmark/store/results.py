@@ -16,14 +16,18 @@ from safetensors import SafetensorError, safe_open
 from benchmark.errors import StoreError
 from benchmark.folders import replacing
 from benchmark.store.keys import key_of
-from benchmark.store.records import FORMAT, Entry, Final, Record, Study, TestSet, Trial
+from benchmark.store.records import FORMAT, Entry, Final, Record, Screening, Study, TestSet, Trial
 
 R = TypeVar("R", bound=Record)
 Arrays = dict[str, NDArray[Any]]
-Attachment = Literal["predictions", "weights", "mistakes"]
+Attachment = Literal["predictions", "weights", "mistakes", "held_out", "embeddings"]
 """The safetensors files beside a final.
 
 predictions: `top` (images × up to 5 indexes into the entry's classes, likeliest first) and `probability`.
+    Since format 2 also `logits` (images × classes), unless there are too many. All are calibrated.
+held_out (first seed only): calibrated `logits` for training or validation images, from models that did not
+    train on them, with their `labels`, `groups`, and `index` into the record of each image's split.
+embeddings (first seed only): `train`, the last layer's inputs for a sample of the training images.
 mistakes (first seed only): `index` into the test set, most confident first, and `pixels` (n × h × w × 3).
 weights (first seed only): the network's state, or a probe's head.
 """
@@ -66,8 +70,16 @@ class Results:
         return sorted(found, key=lambda entry: entry.updated)
 
     def current_entries(self) -> list[Entry]:
-        """The newest entry for each dataset and model name."""
-        return list({(entry.dataset_source, entry.model): entry for entry in self.entries()}.values())
+        """The newest entry for each dataset, model name and variant.
+
+        An entry with a trained model stays current until its successor has one too.
+        """
+        current: dict[str, Entry] = {}
+        for entry in self.entries():
+            before = current.get(name := slot_of(entry))
+            if not (before and before.status == "done" and entry.status in ("unfinished", "skipped")):
+                current[name] = entry
+        return list(current.values())
 
     def study(self, study: str) -> Study:
         return self.read(Study, self.study_folder(study) / "study.json")
@@ -80,6 +92,12 @@ class Results:
 
     def test_set(self, key: str) -> TestSet:
         return self.read(TestSet, self.root / "tests" / f"{key}.json")
+
+    def screening_path(self, key: str) -> Path:
+        return self.root / "screenings" / f"{key}.json"
+
+    def screening(self, key: str) -> Screening:
+        return self.read(Screening, self.screening_path(key))
 
     def arrays(self, study: str, key: str, kind: Attachment) -> Arrays:
         path = self.attachment_path(study, key, kind)
@@ -154,7 +172,7 @@ class Results:
                     "own --results folder: `bench leaderboard` can merge the two."
                 ) from None
         try:
-            for folder in ("entries", "studies", "tests", "backbones", "plans"):
+            for folder in ("entries", "studies", "tests", "backbones", "plans", "screenings", "splits"):
                 for partial in (self.root / folder).rglob(".*.partial"):
                     partial.unlink()
             self.writing = True
@@ -162,6 +180,11 @@ class Results:
         finally:
             self.writing = False
             lock.release()
+
+
+def slot_of(entry: Entry) -> str:
+    """Return a key that is the same for two entries if the newer one replaces the older on the board."""
+    return key_of(entry.dataset_source, entry.dataset_options, entry.model, entry.variant)
 
 
 class NewerFormatError(StoreError):

@@ -46,7 +46,7 @@ def measure_cost(loop: Loop, whole: nn.Module, size: int) -> Cost:
 
 def _step_flops(loop: Loop, index: int) -> int:
     stepper, phase, pair = loop.stepper, loop.recipe.phases[index], torch.arange(2)
-    inputs = loop.train.feed.plain(pair, phase.size or loop.recipe.size)
+    inputs = loop.train.loader.eval_batch(pair, phase.size or loop.recipe.size)
     labels = loop.train.labels[pair].to(stepper.device)
     stepper.network.train()
     passes = _flops(lambda: stepper.accumulate(inputs, labels, phase))

@@ -1,7 +1,6 @@
 """The one training loop, which runs every recipe."""
 
 import math
-import random
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,14 +12,15 @@ import torch
 from torch import Tensor
 
 from benchmark.api import Phase
+from benchmark.metrics.scores import score
 from benchmark.store.records import Point, Scores, Training
 from benchmark.training import snapshots
 from benchmark.training.device import hardware, synchronise
-from benchmark.training.feeds import Feed
-from benchmark.training.jobs import CURVE_POINTS, Monitor
-from benchmark.training.metrics import score
-from benchmark.training.schedule import Timeline, rate
-from benchmark.training.steering import Steering
+from benchmark.training.early_stopping import Steering
+from benchmark.training.loaders import Loader
+from benchmark.training.monitor import Monitor
+from benchmark.training.optim.schedule import CURVE_POINTS, Timeline, rate
+from benchmark.training.seeds import Stream, reseed
 from benchmark.training.stepper import Stepper, pass_size, probabilities
 
 RATE_SAMPLES = 60
@@ -32,7 +32,7 @@ class DivergedError(Exception):
 
 @dataclass(frozen=True)
 class Examples:
-    feed: Feed
+    loader: Loader
     labels: Tensor
 
 
@@ -49,16 +49,6 @@ class Progress:
     """The point of the curve whose weights are the result."""
     kept_scores: dict[str, Any] | None = None
     kept_weights: dict[str, Tensor] | None = None
-
-
-def reseed(*parts: int) -> None:
-    """Seed the global generators, which plugins use too."""
-    seed = int(np.random.SeedSequence(parts).generate_state(1)[0])
-    random.seed(seed)
-    np.random.seed(seed)
-    torch.default_generator.manual_seed(seed)
-    if torch.cuda.is_initialized():
-        torch.cuda.manual_seed(seed)
 
 
 @dataclass
@@ -94,7 +84,7 @@ class Loop:
             if self.steering.dropout != self.dropout:
                 self.dropout = self.steering.dropout
                 self.set_dropout(self.dropout)
-            start, end = progress.step, timeline.stretch_end(progress.step)
+            start, end = progress.step, timeline.segment_end(progress.step)
             loss, accuracy = self.train_steps(start, end, phase)
             progress.step = end
             progress.phase_steps[index] = progress.phase_steps.get(index, 0) + end - start
@@ -102,7 +92,7 @@ class Loop:
                 raise DivergedError(
                     f"The loss became {loss} in epoch {math.ceil(end / timeline.epoch_steps)}."
                 )
-            self._close_stretch(start, index, loss, accuracy)
+            self._close_segment(start, index, loss, accuracy)
             progress.seconds = time.perf_counter() - started
             if progress.step < timeline.steps and self.monitor.wants_snapshot():
                 self._snapshot()
@@ -116,39 +106,39 @@ class Loop:
         batch, size = timeline.batch, phase.size or self.recipe.size
         epoch, first = divmod(start, timeline.epoch_steps)
         order = self._order(epoch)[first * batch : (first + end - start) * batch]
-        reseed(self.seed, 1, start)  # Afresh each time, so that a snapshot need hold no generator.
+        reseed(self.seed, Stream.STEPS, start)  # Afresh each time, so that a snapshot need hold no generator.
         stepper.network.train()
         totals = torch.zeros(2, device=device)
         step = start
         # Small batches are augmented several at a time, which costs little more than one.
         together = 4096 if self.recipe.probe else 2 * pass_size(size, device)
         for chunk in order.split(max(1, together // batch) * batch):
-            inputs = self.train.feed.varied(chunk, size, epoch)
+            inputs = self.train.loader.train_batch(chunk, size, epoch)
             labels = self.train.labels[chunk].to(device, non_blocking=True)
             began = time.perf_counter()
             for batch_inputs, batch_labels in zip(inputs.split(batch), labels.split(batch), strict=True):
                 totals += stepper.accumulate(batch_inputs, batch_labels, phase)
                 stepper.update(rate(self.recipe.schedule, step / timeline.steps))
                 step += 1
-                self.monitor.beat(timeline.share_done(step))
+                self.monitor.heartbeat(timeline.share_done(step))
             if step == end:
                 synchronise(device)
             self.progress.step_seconds += time.perf_counter() - began
         return (totals / (end - start)).tolist()
 
     def _order(self, epoch: int) -> Tensor:
-        reseed(self.seed, 2, epoch)
+        reseed(self.seed, Stream.ORDER, epoch)
         labels, wanted = self.train.labels, self.timeline.epoch_steps * self.timeline.batch
         counts = labels.bincount()[labels]
         if self.recipe.balanced_sampling and counts.min() < counts.max():
             return torch.multinomial(1 / counts.double(), wanted, replacement=True)
         return torch.randperm(len(labels)).repeat(2)[:wanted]
 
-    def _close_stretch(self, start: int, index: int, loss: float, accuracy: float) -> None:
+    def _close_segment(self, start: int, index: int, loss: float, accuracy: float) -> None:
         progress, timeline, recipe = self.progress, self.timeline, self.recipe
         end, size = progress.step, recipe.phases[index].size or recipe.size
         last = end == timeline.steps
-        steers = recipe.steers and (last or end % timeline.epoch_steps == 0)
+        steers = recipe.needs_validation and (last or end % timeline.epoch_steps == 0)
         drawn = self.curve and end * CURVE_POINTS // timeline.steps > start * CURVE_POINTS // timeline.steps
         scores = self._validate(size) if last or steers or drawn else None
         point = Point(
@@ -179,7 +169,7 @@ class Loop:
     def _validate(self, size: int) -> Scores | None:
         if self.validation is None:
             return None
-        found = probabilities(self.stepper, self.validation.feed, size, self.monitor.beat, exact=False)
+        found = probabilities(self.stepper, self.validation.loader, size, self.monitor.heartbeat, exact=False)
         if not np.isfinite(found).all():
             raise DivergedError("The network's outputs stopped being finite.")
         return score(found, self.validation.labels.numpy())

@@ -11,11 +11,11 @@ from torch import Tensor, nn
 
 from benchmark.api import Phase, Recipe
 from benchmark.errors import PluginError
-from benchmark.training.augment import mixed
+from benchmark.training.augment.batched import mixed
 from benchmark.training.device import autocast, low_precision
-from benchmark.training.feeds import Feed
+from benchmark.training.loaders import Loader
 from benchmark.training.networks import outputs
-from benchmark.training.optimisers import make_loss, make_optimisers
+from benchmark.training.optim.optimisers import make_loss, make_optimisers
 
 
 def pass_size(size: int, device: torch.device) -> int:
@@ -101,7 +101,7 @@ def infer(
     inputs: Callable[[Tensor], Tensor],
     indices: Tensor,
     batch: int,
-    beat: Callable[[], None],
+    heartbeat: Callable[[], None],
     tta: bool = False,
 ) -> Tensor:
     """The network's outputs for the inputs at `indices`, on the CPU."""
@@ -109,25 +109,27 @@ def infer(
     found = []
     for chunk in indices.split(batch):
         found.append(outputs(network, inputs(chunk), tta))
-        beat()
+        heartbeat()
     return torch.cat(found).cpu()
 
 
 def probabilities(
     stepper: Stepper,
-    feed: Feed,
+    loader: Loader,
     size: int,
-    beat: Callable[[], None],
+    heartbeat: Callable[[], None],
     exact: bool,
     indices: Tensor | None = None,
 ) -> NDArray[np.float32]:
     """`exact` keeps to float32, so that any device reproduces the predictions."""
     recipe, device = stepper.recipe, stepper.device
     batch = 4096 if recipe.probe else stepper.micro_batch or pass_size(size, device)
-    indices = torch.arange(len(feed)) if indices is None else indices
+    indices = torch.arange(len(loader)) if indices is None else indices
     with autocast(device, recipe.mixed_precision and not exact):
         tta = recipe.tta and not recipe.probe
-        logits = infer(stepper.network, lambda rows: feed.plain(rows, size), indices, batch, beat, tta)
+        logits = infer(
+            stepper.network, lambda rows: loader.eval_batch(rows, size), indices, batch, heartbeat, tta
+        )
     return logits.softmax(1).numpy()
 
 

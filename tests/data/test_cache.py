@@ -9,9 +9,11 @@ import numpy as np
 import psutil
 import pytest
 
-from benchmark.data import cache, index, parallel
+from benchmark import cache
+from benchmark.data import parallel
 from benchmark.data.dataset import open_dataset
 from benchmark.data.decode import decode
+from benchmark.data.images import index
 from benchmark.errors import DataError
 from benchmark.folders import cache_folder
 from tests.data.pictures import encoded, labels, scene, scenes, write
@@ -131,7 +133,7 @@ def test_clearing_leaves_what_is_in_use_and_what_is_not_ours(photos):
 
 def test_a_killed_command_holds_nothing(tmp_path):
     script = (
-        "import os, sys; from benchmark.data import cache, dataset\n"
+        "import os, sys; from benchmark import cache, dataset\n"
         "with cache.in_use(): dataset.open_dataset(sys.argv[1]); os._exit(0)"
     )
     subprocess.run([sys.executable, "-c", script, write(tmp_path, scenes({"a": 5, "b": 5}))], check=True)

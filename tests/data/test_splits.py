@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageDraw, ImageEnhance
 
-from benchmark.data.carving import carve
 from benchmark.data.dataset import open_dataset
+from benchmark.data.splits.split import carve
 from benchmark.errors import DataError
 from tests.data.pictures import encoded, homes, labels, noted, scene, scenes, sizes, write
 
@@ -119,7 +119,7 @@ def test_a_burst_stays_in_one_split(tmp_path, subjects, shots):
 
 
 def test_bursts_are_found_in_a_class_too_large_to_search_whole():
-    from benchmark.data.bursts import find_bursts, thumbnail
+    from benchmark.data.splits.near_duplicates import find_bursts, thumbnail
 
     originals = np.array([np.frombuffer(thumbnail(scene(seed)), np.uint8) for seed in range(2500)])
     again = (originals[:100] + np.random.default_rng(0).normal(0, 2, originals[:100].shape)).clip(0, 255)

@@ -8,9 +8,9 @@ import pytest
 
 import benchmark
 from benchmark.leaderboard.lookup import find_entry
-from benchmark.runner.observer import Observer
-from benchmark.runner.planning import Planner
-from benchmark.runner.requests import suite_request
+from benchmark.observer import Observer
+from benchmark.planning.planner import Planner
+from benchmark.planning.request import suite_request
 from benchmark.store.results import Results
 from tests.inference.commands import bench, follow
 from tests.inference.conftest import CLASSES
@@ -45,9 +45,9 @@ def test_an_exported_suite_resolves_to_the_winning_recipe(model):
     assert bench("export", entry.id, "-o", "elsewhere/tuned.yaml").returncode == 0
     planner = Planner(suite_request("elsewhere/tuned.yaml", ""), False, Observer())
     planner.plan()
-    ((blueprint, budget),) = planner.entries
-    recipe = blueprint.model(blueprint.defaults).recipe.model_dump(mode="json")
-    assert (blueprint.name, budget.trials, blueprint.seed) == (f"{model}-tuned", 0, 5)
+    ((spec, budget),) = planner.entries
+    recipe = spec.model(spec.defaults).recipe.model_dump(mode="json")
+    assert (spec.name, budget.trials, spec.seed) == (f"{model}-tuned", 0, 5)
     assert all(recipe[key] == entry.best[key] for key in ("lr", "dropout", "augment"))
     if entry.finals:
         assert recipe == results.final(entry.study, entry.finals[0]).recipe

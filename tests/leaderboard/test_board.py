@@ -5,8 +5,8 @@ import pytest
 
 from benchmark.errors import BenchError
 from benchmark.leaderboard.board import load_board
-from benchmark.leaderboard.files import render
-from benchmark.leaderboard.overview import mean_ranks
+from benchmark.leaderboard.render.files import render
+from benchmark.leaderboard.render.overview import mean_ranks
 from benchmark.store.records import Budget
 from benchmark.store.results import Results
 from tests.support.records import HARDWARE, add_entry, guesses, make_test_set, make_training

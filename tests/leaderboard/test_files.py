@@ -10,9 +10,9 @@ from markdown_it import MarkdownIt
 from rich.cells import cell_len
 
 from benchmark.leaderboard.board import load_board
-from benchmark.leaderboard.files import render, write_board
-from benchmark.leaderboard.grid import Column, Grid, as_latex, as_markdown, as_text, one_line
-from benchmark.leaderboard.units import count, duration, percent
+from benchmark.leaderboard.render.files import render, write_board
+from benchmark.tables import Column, Grid, as_latex, as_markdown, as_text, one_line
+from benchmark.units import count, duration, percent
 from tests.support.records import add_entry
 
 quick = settings(max_examples=100, derandomize=True, deadline=None, database=None)

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn import metrics
 
-from benchmark.leaderboard.sample import Sample
-from benchmark.leaderboard.uncertainty import difference, estimate, holm, ranks
+from benchmark.leaderboard.stats.influence import Sample
+from benchmark.leaderboard.stats.uncertainty import difference, estimate, holm, ranks
 from tests.perf.simulate import World, coverage, separated
 
 SCORERS = {

@@ -2,12 +2,12 @@
 
 import torch
 
+from benchmark.jobs.perform import perform
+from benchmark.observer import Observer
+from benchmark.planning.planner import Planner
+from benchmark.planning.request import dataset_request
 from benchmark.runner.inputs import JobMaker, save_features
-from benchmark.runner.observer import Observer
-from benchmark.runner.planning import Planner
-from benchmark.runner.requests import dataset_request
-from benchmark.training.jobs import Unwatched
-from benchmark.training.work import perform
+from benchmark.training.monitor import Unwatched
 
 
 def plan(dataset, model, recipe=None):
@@ -26,6 +26,6 @@ def carry_out(job, device="cpu"):
 
 
 def extract_features(maker, device="cpu"):
-    for made, job in maker.features(maker.blueprint.default, test=True).values():
+    for made, job in maker.features(maker.spec.default, test=True).values():
         if not made.path.exists():
             save_features(made.path, carry_out(job, device).features)

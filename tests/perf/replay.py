@@ -60,23 +60,23 @@ def record(path):
     done = {(row["task"], row["point"]) for row in read(path)} if path.exists() else set()
     for task, (dataset, model, recipe) in TASKS.items():
         maker = plan(dataset, model, {**recipe, "epochs": EPOCHS})
-        blueprint, space = maker.blueprint, maker.blueprint.study.space
+        spec, space = maker.spec, maker.spec.study.space
         extract_features(maker)
         points = [
-            blueprint.defaults,
+            spec.defaults,
             *(settings_at(space, at) for at in qmc.Sobol(len(space), seed=0).random(POINTS)[1:]),
         ]
         for number, settings in enumerate(points):
             if (task, number) in done:
                 continue
             with patch("benchmark.training.loop.CURVE_POINTS", 10):
-                full = carry_out(maker.training(blueprint.model(settings), final=False, curve=True))
+                full = carry_out(maker.training(spec.model(settings), final=False, curve=True))
             curve = {p.epoch: [p.validation_accuracy, p.validation_loss] for p in full.training.curve}
             row = {"task": task, "point": number, "space": space, "settings": settings, "full": curve[EPOCHS]}
             for share, _ in RUNGS:
                 epochs = round(share * EPOCHS, 6)
                 short = carry_out(
-                    maker.training(blueprint.model(settings, epochs), final=False)
+                    maker.training(spec.model(settings, epochs), final=False)
                 ).training.validation
                 row[f"truncated {epochs}"] = curve[epochs]
                 row[f"short schedules {epochs}"] = [short.accuracy, short.log_loss]
@@ -124,8 +124,8 @@ def compare(path):
         dataset, model, recipe = TASKS[task]
         maker = plan(dataset, model, {**recipe, "epochs": EPOCHS})
         model, labels = (
-            maker.blueprint.model(tables[task][point]["settings"]),
-            maker.blueprint.dataset.test.labels,
+            maker.spec.model(tables[task][point]["settings"]),
+            maker.spec.dataset.test.labels,
         )
         runs = [carry_out(maker.training(model, final=True, seed=seed)) for seed in (1, 2)]
         return np.mean(

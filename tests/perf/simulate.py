@@ -15,8 +15,8 @@ from itertools import product
 import numpy as np
 from scipy.special import ndtri
 
-from benchmark.leaderboard.sample import Sample
-from benchmark.leaderboard.uncertainty import Estimate, estimate, ranks
+from benchmark.leaderboard.stats.influence import Sample
+from benchmark.leaderboard.stats.uncertainty import Estimate, estimate, ranks
 from benchmark.store.records import Objective
 
 EASE, MODEL, NOISE = np.sqrt([0.75, 0.08, 0.17], dtype=np.float32)

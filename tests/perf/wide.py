@@ -74,12 +74,15 @@ def epochs(folder):
         (LARGE, "timm:mobilenetv3_large_100", {}, 2),
     ):
         maker = plan(dataset, model, recipe)
-        setup = setup_of(maker.training(maker.blueprint.default, final=False))
+        setup = setup_of(maker.training(maker.spec.default, final=False))
         loop, last = setup.loop(None), setup.recipe.phases[-1]
         rows, scale = torch.arange(loop.timeline.batch), loop.timeline.epoch_steps / steps
         network = setup.network(0).to(memory_format=torch.contiguous_format)
         optimiser = torch.optim.Adam(network.parameters())
-        inputs, labels = loop.train.feed.plain(rows, setup.recipe.size).contiguous(), loop.train.labels[rows]
+        inputs, labels = (
+            loop.train.loader.eval_batch(rows, setup.recipe.size).contiguous(),
+            loop.train.labels[rows],
+        )
 
         def plain(network=network, optimiser=optimiser, inputs=inputs, labels=labels, steps=steps):
             for _ in range(steps):
@@ -100,10 +103,14 @@ def augmentation(folder):
         times = []
         for recipe in ({}, {"albumentations": transforms}):
             maker = plan(dataset, "small-cnn", {"size": size, **recipe})
-            feed = setup_of(maker.training(maker.blueprint.default, final=False)).feed("train")
+            loader = setup_of(maker.training(maker.spec.default, final=False)).loader("train")
             chunks = torch.arange(1000).split(chunk)
             times.append(
-                best(lambda f=feed, chunks=chunks, size=size: [len(f.varied(c, size, 0)) for c in chunks])
+                best(
+                    lambda f=loader, chunks=chunks, size=size: [
+                        len(f.train_batch(c, size, 0)) for c in chunks
+                    ]
+                )
             )
         show(f"augmenting 1,000 images of {size} px, batched", times[0], "albumentations", times[1])
 
@@ -111,7 +118,7 @@ def augmentation(folder):
 def features(folder):
     for dataset, model in ((SMALL, "dinov2-probe"), (LARGE, "probe:mobilenetv3_large_100")):
         maker = plan(dataset, model)
-        _, job = maker.features(maker.blueprint.default, test=False)["train"]
+        _, job = maker.features(maker.spec.default, test=False)["train"]
         np.save(path := folder / f"{len(model)}.npy", np.load(job.inputs["train"].path, mmap_mode="r")[:128])
         setup = setup_of(job)
         network = setup.network(0).to(memory_format=torch.contiguous_format).eval()

@@ -8,15 +8,15 @@ import yaml
 
 from benchmark.errors import BenchError
 from benchmark.execution.allocation import Allocation
+from benchmark.jobs.job import Speed
+from benchmark.observer import Observer
+from benchmark.planning.planner import Planner
+from benchmark.planning.request import suite_request
 from benchmark.runner.contender import Contender
 from benchmark.runner.estimate import wall_seconds
 from benchmark.runner.fitting import fit
-from benchmark.runner.observer import Observer
-from benchmark.runner.planning import Planner
-from benchmark.runner.requests import suite_request
 from benchmark.store.results import Results
 from benchmark.suite import bundled_suites, find_suite, read_suite, seconds
-from benchmark.training.jobs import Speed
 from tests.support.command import BLOBS
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -87,7 +87,7 @@ def test_values_are_read_as_typed(plan, encoding):
         + "\nmodels:\n- {plugin: speednet, name: 007}\n- {plugin: speednet, name: 2024}\nrecipe: {lr: 1e-3}\n"
     )
     entries = plan(text.replace("\n", "\r\n").encode(encoding))
-    assert [(blueprint.name, blueprint.default.recipe.lr) for blueprint, _ in entries] == [
+    assert [(spec.name, spec.default.recipe.lr) for spec, _ in entries] == [
         ("007", 1e-3),
         ("2024", 1e-3),
     ]

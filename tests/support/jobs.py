@@ -4,10 +4,11 @@ import numpy as np
 import torch
 
 from benchmark.api import Task
+from benchmark.jobs.job import Job
+from benchmark.jobs.perform import perform
+from benchmark.jobs.setup import Setup
 from benchmark.registry import load_model, local_file, source_hash
-from benchmark.training.jobs import Job, Unwatched
-from benchmark.training.setup import Setup
-from benchmark.training.work import perform
+from benchmark.training.monitor import Unwatched
 from tests.support.command import TINY
 
 torch.set_num_threads(1)

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from benchmark.metrics.scores import likeliest, score
 from benchmark.store import records
 from benchmark.store.keys import key_of
 from benchmark.store.results import Results
-from benchmark.training.metrics import likeliest, score
 
 HARDWARE = records.Hardware(device="cpu", name="Test CPU", threads=2)
 SPACE = {

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from benchmark.api import Phase, Policy
 from benchmark.errors import BenchError
-from benchmark.training.augment import augmented, mixed
-from benchmark.training.loop import reseed
-from benchmark.training.pipelines import Pipeline
+from benchmark.training.augment.batched import augmented, mixed
+from benchmark.training.augment.pipelines import Pipeline
+from benchmark.training.seeds import Stream, reseed
 from tests.support.jobs import make_job, make_setup
 
 PICTURE = torch.rand(1, 3, 16, 16, generator=torch.Generator().manual_seed(0))
@@ -56,20 +56,22 @@ def test_mixed_labels_match_the_mixed_pixels(count, alphas):
 
 @pytest.mark.parametrize("recipe", [{}, {"albumentations": [{"Affine": {"rotate": [-30, 30], "p": 1}}]}])
 def test_augmentation_differs_by_image_epoch_and_seed_and_repeats(tmp_path, recipe):
-    feed = make_setup(*make_job(tmp_path, recipe={"policy": {"rotate": 30}} | recipe)).feed("train")
+    loader = make_setup(*make_job(tmp_path, recipe={"policy": {"rotate": 30}} | recipe)).loader("train")
 
     def batch(seed, epoch):
-        reseed(seed, 1, epoch)
-        return feed.varied(torch.zeros(8, dtype=torch.long), 8, epoch)
+        reseed(seed, Stream.STEPS, epoch)
+        return loader.train_batch(torch.zeros(8, dtype=torch.long), 8, epoch)
 
     assert len(torch.cat([batch(0, 0), batch(0, 1), batch(1, 0)]).unique(dim=0)) >= 22
     assert torch.equal(batch(0, 1), batch(0, 1))
 
 
 def test_alternating_flips_show_each_image_both_ways(tmp_path):
-    feed = make_setup(*make_job(tmp_path, recipe={"policy": {"flip": "alternate", "shift": 0}})).feed("train")
+    loader = make_setup(*make_job(tmp_path, recipe={"policy": {"flip": "alternate", "shift": 0}})).loader(
+        "train"
+    )
     rows = torch.arange(32)
-    assert torch.equal(feed.varied(rows, 8, 0), feed.varied(rows, 8, 1).flip(-1))
+    assert torch.equal(loader.train_batch(rows, 8, 0), loader.train_batch(rows, 8, 1).flip(-1))
 
 
 def test_transforms_toss_their_own_coins():

@@ -26,7 +26,7 @@ def test_data_lives_on_the_device_and_steps_use_mixed_precision(tmp_path):
     loop.stepper.network[0].register_forward_hook(lambda module, _, outputs: types.add(outputs.dtype))
     assert loop.run().validation.accuracy > 0.9
     assert types == {low_precision(torch.device(DEVICE)) or torch.float32}
-    assert loop.train.feed.rows.parts[0].device.type == DEVICE
+    assert loop.train.loader.rows.parts[0].device.type == DEVICE
 
 
 def test_weights_saved_on_the_device_predict_the_same_on_a_cpu(tmp_path):
@@ -36,7 +36,7 @@ def test_weights_saved_on_the_device_predict_the_same_on_a_cpu(tmp_path):
     setup = make_setup(job, files)
     stepper = setup.loop(None).stepper
     load_weights(read_weights(tmp_path / "weights"), stepper.network, stepper.network, job.recipe.size)
-    found = probabilities(stepper, setup.feed("test"), job.recipe.size, lambda: None, exact=True)
+    found = probabilities(stepper, setup.loader("test"), job.recipe.size, lambda: None, exact=True)
     assert np.allclose(found, outcome.test, atol=1e-3)
 
 

@@ -6,9 +6,9 @@ import pytest
 import torch
 
 from benchmark.api import Phase
-from benchmark.training.features import LinearAsConvolution
-from benchmark.training.jobs import Unwatched
-from benchmark.training.optimisers import orthogonalised
+from benchmark.jobs.features import LinearAsConvolution
+from benchmark.training.monitor import Unwatched
+from benchmark.training.optim.optimisers import orthogonalised
 from tests.support.jobs import carry_out, make_job, make_setup
 
 
@@ -48,7 +48,7 @@ def test_micro_batches_give_the_gradient_of_the_whole_batch(tmp_path):
         loop = make_setup(job, files).loop(micro_batch)
         rows = torch.arange(16)
         loop.stepper.accumulate(
-            loop.train.feed.plain(rows, 8), loop.train.labels[rows], Phase(length=1, mixup=1)
+            loop.train.loader.eval_batch(rows, 8), loop.train.labels[rows], Phase(length=1, mixup=1)
         )
         gradients.append(loop.stepper.parameters[0].grad)
     assert torch.allclose(*gradients, atol=1e-6)
@@ -108,5 +108,5 @@ def test_linear_layers_give_the_same_outputs_as_convolutions():
 
 
 def test_training_imports_neither_ray_nor_optuna():
-    code = "import sys, benchmark.training.work; print({'ray', 'optuna'} & set(sys.modules))"
+    code = "import sys, benchmark.jobs.perform; print({'ray', 'optuna'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

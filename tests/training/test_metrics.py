@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from benchmark.training.metrics import per_class, score
+from benchmark.metrics.scores import per_class, score
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # scikit-learn, on classes that do not occur
 

@@ -5,8 +5,8 @@ import torch
 
 from benchmark.api import AdaptiveDropout, Recipe, Schedule, Stopping, Task
 from benchmark.registry import load_model
-from benchmark.training.schedule import Timeline, rate
-from benchmark.training.steering import Steering
+from benchmark.training.early_stopping import Steering
+from benchmark.training.optim.schedule import Timeline, rate
 
 CIFAR = Task(classes=100, train_images=50_000, image_size=32)
 REPTILES = Task(classes=5, train_images=2000, image_size=32)

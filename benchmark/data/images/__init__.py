@@ -1,0 +1,1 @@
+"""Decodes images and keeps them in the cache."""

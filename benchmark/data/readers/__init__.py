@@ -1,0 +1,1 @@
+"""Reads folders, archives and tables as one table of labelled images."""

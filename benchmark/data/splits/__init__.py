@@ -1,0 +1,1 @@
+"""Divides images into splits, keeping copies and groups together."""

@@ -1,0 +1,1 @@
+"""Defines the jobs that workers receive, and carries them out."""

@@ -1,0 +1,1 @@
+"""Writes a leaderboard as text, Markdown, LaTeX, CSV or JSON."""

@@ -1,0 +1,1 @@
+"""Defines what a model predicts and how its outputs are scored."""
