@@ -1,19 +1,18 @@
 """The contract of a dataset plugin."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from benchmark.api.plugin import Plugin
 
 if TYPE_CHECKING:
-    import numpy as np
     from numpy.typing import NDArray
     from PIL.Image import Image
 
-ImageSource: TypeAlias = "str | Path | bytes | Image | NDArray[np.uint8]"
+ImageSource: TypeAlias = "str | Path | bytes | Image | NDArray[Any]"
 Column: TypeAlias = Literal["image", "label", "split", "group"]
 
 
@@ -22,10 +21,13 @@ class Sample:
     """One labelled image."""
 
     image: ImageSource
-    """A file's path or bytes, a PIL image, or a uint8 array: height × width, with or without channels."""
+    """A file's path or bytes, a PIL image, or an array of numbers: height × width, with or without bands."""
 
-    label: str | int
-    """The name of its class."""
+    label: str | int | Collection[str | int] | None
+    """The name of its class, or None if that is unknown.
+
+    In multi-label data, every sample gives a list of names, which is empty if no class applies.
+    """
 
     split: str | None = None
     """`train`, `validation` or `test`, where the split is official. Missing splits are carved from train."""

@@ -11,6 +11,7 @@ MAX_DEPTH = 20
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"),
     *(".heic", ".heif", ".hif", ".avif", ".jp2", ".ppm", ".pgm", ".pbm", ".pnm"),
+    *(".dcm", ".dicom"),
 )
 _CLUTTER = {
     *("__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information", "lost+found"),
@@ -34,10 +35,11 @@ def is_image(path: str) -> bool:
         return False
     try:
         with Path(path).open("rb") as file:
-            start = file.read(12)
+            start = file.read(132)
     except OSError:
         return False
-    return start.startswith(_IMAGE_STARTS) or start[8:] in (b"WEBP", b"heic", b"heix", b"avif")
+    brand = start[8:12] in (b"WEBP", b"heic", b"heix", b"avif")
+    return start.startswith(_IMAGE_STARTS) or brand or start[128:] == b"DICM"
 
 
 @dataclass(frozen=True)

@@ -15,3 +15,6 @@ class Layout:
     notes: Sequence[str] = ()
     files: Sequence[Path] | None = None
     """Files and folders whose state vouches for the samples, where going through those is slow."""
+
+    warnings: Sequence[str] = ()
+    """Notes that may affect the scores."""

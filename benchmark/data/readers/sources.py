@@ -34,16 +34,21 @@ class Files(FileDataset):
         return self.path
 
 
-class Item(NamedTuple):
+class CheckedSample(NamedTuple):
     """A `Sample` that has been checked, with its text in one spelling."""
 
     image: ImageSource
-    label: str
+    label: str | tuple[str, ...]
+    """A sorted tuple, which may be empty, for every image of multi-label data."""
+
     split: SplitName
     group: str
     name: str
     problem: str
     """Why it must be left out, if that is plain without decoding it."""
+
+
+Item = CheckedSample
 
 
 @dataclass
@@ -60,6 +65,11 @@ class Source:
     def key(self) -> str:
         return key_of(self.address, repr(self.plugin), self.plugin.has_bursts())
 
+    @property
+    def bands(self) -> tuple[int, ...] | None:
+        """The bands that the user chose, counted from 1: three for red, green and blue, or one for grey."""
+        return self.plugin.bands if isinstance(self.plugin, FileDataset) else None
+
     @cached_property
     def layout(self) -> Layout:
         with self._blaming_plugin():
@@ -69,22 +79,28 @@ class Source:
             files = self.plugin.depends_on()
             return Layout(self._plugin_samples, files=None if files is None else [Path(f) for f in files])
 
-    def items(self) -> Iterator[Item]:
+    def items(self) -> Iterator[CheckedSample]:
+        multi_label = None
         with self._blaming_plugin():
             for position, sample in enumerate(self.layout.samples()):
                 if not isinstance(sample, Sample):
                     raise PluginError(
                         f"The dataset '{self.name}' must yield Sample objects, not {type(sample).__name__}."
                     )
-                label = clean_label(sample.label)
-                if label and (renamed := self.plugin.relabel(label)) != label:
-                    if renamed is None:
+                label: str | tuple[str, ...]
+                if isinstance(sample.label, list | tuple | set | frozenset):
+                    renamed = (self.plugin.relabel(name) for name in map(clean_label, sample.label) if name)
+                    label, multi_label = tuple(sorted({clean_label(name) for name in renamed if name})), True
+                elif (label := clean_label(sample.label)) and (new := self.plugin.relabel(label)) != label:
+                    if new is None:
                         continue
-                    label = clean_label(renamed)
+                    label = clean_label(new)
                 name = clean(sample.name or _default_name(sample.image, position))
                 group = clean_label(sample.group)
-                image, problem = _detached(sample.image) if label else (b"", NO_LABEL)
-                yield Item(image, label, self._split(sample.split, name), group, name, problem)
+                image, problem = _detached(sample.image) if label != "" else (b"", NO_LABEL)
+                if multi_label and isinstance(label, str):
+                    label = (label,) if label else ()
+                yield CheckedSample(image, label, self._split(sample.split, name), group, name, problem)
 
     def state(self) -> tuple[str, int | None]:
         """A hash that changes if anything about the samples does, and their number if that came for free."""
