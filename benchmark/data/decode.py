@@ -68,7 +68,9 @@ class Picture:
     height: int
 
 
-def decode(source: ImageSource, size: int, crop: float | None) -> NDArray[np.uint8]:
+def decode(
+    source: ImageSource, size: int, crop: float | None, pixel_format: dict[str, object] | None = None
+) -> NDArray[np.uint8]:
     """The image as size × size × 3: squashed whole, or its central square of `crop` × the shorter side."""
     return fit(load(source, side_needed(size, crop)).image, size, crop)
 

@@ -69,4 +69,4 @@ def labels(dataset: Dataset) -> dict[str, str]:
 
 
 def noted(dataset: Dataset, *words: str) -> bool:
-    return any(all(word in note for word in words) for note in dataset.notes)
+    return any(all(word in note for word in words) for note in dataset.warnings + dataset.notes)

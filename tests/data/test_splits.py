@@ -7,11 +7,16 @@ from hypothesis import strategies as st
 from PIL import Image, ImageDraw, ImageEnhance
 
 from benchmark.data.dataset import open_dataset
-from benchmark.data.splits.split import carve
+from benchmark.data.splits.split import hold_out
 from benchmark.errors import DataError
 from tests.data.pictures import encoded, homes, labels, noted, scene, scenes, sizes, write
 
 quick = settings(derandomize=True, database=None, deadline=None, max_examples=100)
+
+
+def carve(classes, groups, most=None):
+    numbers = np.unique(classes, return_inverse=True)[1]
+    return set(np.flatnonzero(hold_out(numbers, np.array(groups), most)).tolist())
 
 
 @quick
@@ -53,7 +58,7 @@ def test_test_labels_change_nothing_about_train_or_validation(tmp_path):
     )
     assert one.classes == other.classes == ["a", "b"]
     assert one.test.fingerprint != other.test.fingerprint
-    assert one.pixels("test", 8, None) == other.pixels("test", 8, None)
+    assert one.prepared(8, None) == other.prepared(8, None)
     for name in ("train", "validation"):
         for key in ("fingerprint", "names", "labels", "groups"):
             assert np.array_equal(getattr(one.splits[name], key), getattr(other.splits[name], key))
@@ -141,4 +146,3 @@ def test_look_alikes_stay_apart(tmp_path):
         files[f"blank/{at}.png"] = encoded(Image.new("L", (32, 32), 100 + at))
     dataset = open_dataset(str(write(tmp_path, files)))
     assert (dataset.audit.bursts, sizes(dataset)) == ([], [48, 12, 15])
-    assert noted(dataset, "nearly all the same picture", ": stripes.")

@@ -16,7 +16,7 @@ from benchmark import cache
 from benchmark.api.datasets import ImageSource
 from benchmark.data.decode import OversizedImage, UnreadableImage, load
 from benchmark.data.parallel import mapped
-from benchmark.data.readers.sources import Item, signature
+from benchmark.data.readers.sources import CheckedSample, signature
 from benchmark.data.splits.near_duplicates import THUMBNAIL_BYTES, thumbnail
 from benchmark.errors import DataError
 
@@ -41,7 +41,7 @@ class Facts(NamedTuple):
 
 
 class _Job(NamedTuple):
-    item: Item
+    item: CheckedSample
     signature: bytes
     known: Facts | None
 
@@ -60,7 +60,9 @@ class Index:
         self._database = database
         self._seen: set[bytes] = set()
 
-    def examine(self, items: Iterable[Item], thumbnails: bool) -> Iterator[tuple[Item, Facts | str]]:
+    def examine(
+        self, items: Iterable[CheckedSample], thumbnails: bool
+    ) -> Iterator[tuple[CheckedSample, Facts | str]]:
         """Each item with its facts, or with the reason why it cannot be read."""
         saved, roomy = time.monotonic(), cache.has_space(_ROOM_FOR_PREVIEWS)
         work = partial(_examine, thumbnails=thumbnails)
@@ -95,7 +97,7 @@ class Index:
             for table in ("previews", "thumbnails"):
                 self._database.execute(f"DELETE FROM {table} WHERE id NOT IN (SELECT id FROM facts)")
 
-    def _job(self, item: Item) -> _Job:
+    def _job(self, item: CheckedSample) -> _Job:
         mark = signature(item.image)
         self._seen.add(mark)
         row = self._database.execute("SELECT id, width, height FROM facts WHERE signature = ?", (mark,))

@@ -11,9 +11,9 @@ from benchmark import cache
 from benchmark.data.decode import UnreadableImage, fit, load, reduction, side_needed
 from benchmark.data.images.index import Index, bytes_of
 from benchmark.data.labels import some
-from benchmark.data.manifest import Split
+from benchmark.data.manifest import Manifest
 from benchmark.data.parallel import Progress, mapped
-from benchmark.data.readers.sources import Item, Source
+from benchmark.data.readers.sources import CheckedSample, Source
 from benchmark.errors import DataError
 from benchmark.folders import replacing
 
@@ -21,9 +21,15 @@ Decoded = Iterator[tuple[bytes, NDArray[np.uint8]]]
 
 
 def write_pixels(
-    path: Path, split: Split, size: int, crop: float | None, source: Source, index: Index, progress: Progress
+    path: Path,
+    split: Manifest,
+    size: int,
+    crop: float | None,
+    source: Source,
+    index: Index,
+    progress: Progress,
 ) -> None:
-    shape = (len(split), size, size, 3)
+    shape = (len(split.ids), size, size, 3)
     cache.require_space(int(np.prod(shape)))
     # Images are placed by id, so a source may change its order, and an edited image cannot slip in.
     missing: dict[bytes, list[int]] = {}
@@ -44,7 +50,7 @@ def write_pixels(
                 file.seek(start + row * pixels.nbytes)
                 file.write(pixels.data)
                 done += 1
-                progress(f"Resizing {source.name} to {size} px", done, len(split))
+                progress(f"Resizing {source.name} to {size} px", done, len(split.ids))
         if missing:
             raise DataError(
                 f"{source.name} has changed since it was opened: "
@@ -54,7 +60,7 @@ def write_pixels(
 
 
 def _from_previews(
-    split: Split, wanted: list[tuple[bytes, list[int]]], size: int, crop: float | None, index: Index
+    split: Manifest, wanted: list[tuple[bytes, list[int]]], size: int, crop: float | None, index: Index
 ) -> Decoded:
     shorter = split.sizes.min(axis=1).tolist()
     needed = side_needed(size, crop)
@@ -73,7 +79,7 @@ def _from_previews(
 
 
 def _from_source(names: set[str], size: int, crop: float | None, source: Source) -> Decoded:
-    def decode(item: Item) -> tuple[bytes, NDArray[np.uint8]] | None:
+    def decode(item: CheckedSample) -> tuple[bytes, NDArray[np.uint8]] | None:
         try:
             picture = load(item.image, side_needed(size, crop))
         except UnreadableImage:

@@ -1,15 +1,54 @@
-"""What the user should know about a dataset before training on it."""
+"""Finding and wording what the user should know about a dataset before training on it."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
-from benchmark.data.labels import SplitName, count, in_order, likeness, some
-from benchmark.data.manifest import Audit, Row
+import numpy as np
+
+from benchmark.data.labels import SPLITS, in_order, likeness, some
+from benchmark.data.manifest import TEST, TRAIN, VALIDATION, Assignment, Manifest, class_counts, id_keys
+from benchmark.data.splits.groups import members_of_repeated
 from benchmark.errors import DataError
+from benchmark.text import plural
 
 FEW_TEST_IMAGES = 5
 
-Parts = Mapping[SplitName, Sequence[Row]]
+
+@dataclass(frozen=True)
+class Audit:
+    """The images that were left out, and those that repeat each other."""
+
+    skipped: list[dict[str, str]]
+    """The `path` and `reason` of each image left out."""
+
+    duplicates: list[dict[str, list[str]]]
+    """For each set of identical images, the `paths`, `splits` and `labels` of its members."""
+
+    bursts: list[list[str]]
+    """The paths in each set of near-duplicates."""
+
+    conflicts: list[dict[str, list[str]]]
+    """Like `duplicates`, for each set of copies or near-duplicates whose labels differ."""
+
+
+def audit_images(manifest: Manifest, assignment: Assignment) -> Audit:
+    keys = id_keys(manifest.ids)
+
+    def described(members: list[int]) -> dict[str, list[str]]:
+        members = sorted(members, key=lambda at: assignment[at])
+        return {
+            "paths": [manifest.names[at] for at in members],
+            "splits": [SPLITS[assignment[at]] for at in members],
+            "labels": [_label_text(manifest, at) for at in members],
+        }
+
+    twins = members_of_repeated(manifest.twins)
+    return Audit(
+        manifest.skipped,
+        duplicates=[described(copies) for copies in members_of_repeated(keys)],
+        bursts=[[manifest.names[at] for at in same] for same in twins if len(set(keys[same])) > 1],
+        conflicts=[same for same in map(described, twins) if len(set(same["labels"])) > 1],
+    )
 
 
 def refuse_many_skipped(name: str, skipped: Sequence[Mapping[str, str]], readable: int) -> None:
@@ -23,52 +62,56 @@ def refuse_many_skipped(name: str, skipped: Sequence[Mapping[str, str]], readabl
         )
 
 
-def find_duplicates(parts: Parts) -> list[dict[str, list[str]]]:
-    copies = Counter(row.id for rows in parts.values() for row in rows)
-    found: dict[bytes, dict[str, list[str]]] = {}
-    for split, rows in parts.items():
-        for row in rows:
-            if copies[row.id] > 1:
-                members = found.setdefault(row.id, {"paths": [], "splits": [], "labels": []})
-                for key, value in (("paths", row.name), ("splits", split), ("labels", row.label)):
-                    members[key].append(value)
-    return list(found.values())
-
-
-def describe_findings(parts: Parts, audit: Audit) -> Iterator[str]:
+def warnings_about(manifest: Manifest, assignment: Assignment, audit: Audit) -> Iterator[str]:
+    """Yield the findings that may make the scores mean less than they seem to."""
     if audit.skipped:
-        yield f"Left out {count(len(audit.skipped), 'image')}: {_reasons(audit.skipped)}."
-    yield from _duplicates(audit)
+        yield f"Left out {plural(len(audit.skipped), 'image')}: {_reasons(audit.skipped)}."
+    if crossing := [same for same in audit.duplicates if len(set(same["splits"])) > 1]:
+        yield f"Identical images are in more than one split in {_cases(crossing)}."
+    if audit.conflicts:
+        yield f"Identical or near-identical images are under more than one label in {_cases(audit.conflicts)}."
+    if manifest.divided_groups:
+        yield f"Groups that the given splits divide, which flatters scores: {some(manifest.divided_groups)}."
+    counts = _counts(manifest, assignment)
+    for split in (VALIDATION, TEST):
+        if unknown := in_order(counts[split].keys() - counts[TRAIN].keys()):
+            where = f"Classes in {SPLITS[split]} but not in train"
+            yield f"{where}, whose images all count as wrong: {some(unknown)}."
+    spellings: dict[str, list[str]] = {}
+    for label in in_order(manifest.label_names):
+        spellings.setdefault(likeness(label), []).append(label)
+    if alike := [" and ".join(labels) for labels in spellings.values() if len(labels) > 1]:
+        yield f"Labels that look the same but are separate classes: {some(alike)}."
+
+
+def notes_about(manifest: Manifest, assignment: Assignment, audit: Audit) -> Iterator[str]:
+    """Yield the findings that need no action."""
     if audit.bursts:
-        images = count(sum(map(len, audit.bursts)), "near-identical image")
-        yield f"Found {images} in {count(len(audit.bursts), 'burst')}. Each burst stays in one split."
-    homes = Counter(group for rows in parts.values() for group in {row.group for row in rows} if group)
-    if divided := in_order(group for group, number in homes.items() if number > 1):
-        yield f"Groups that the given splits divide, which flatters scores: {some(divided)}."
-    yield from _classes({split: Counter(row.label for row in rows) for split, rows in parts.items()})
+        images = plural(sum(map(len, audit.bursts)), "near-identical image")
+        yield f"Found {images} in {plural(len(audit.bursts), 'set')}. No split that bench carves divides a set."
+    counts = _counts(manifest, assignment)
+    for split in (VALIDATION, TEST):
+        if absent := in_order(counts[TRAIN].keys() - counts[split].keys()):
+            yield f"Classes with no {SPLITS[split]} images: {some(absent)}."
+    if few := in_order(label for label, number in counts[TEST].items() if number < FEW_TEST_IMAGES):
+        yield f"Classes with under {FEW_TEST_IMAGES} test images, whose own scores say little: {some(few)}."
+
+
+def _counts(manifest: Manifest, assignment: Assignment) -> list[dict[str, int]]:
+    """Return, for each split, the number of images of each class that it has."""
+    names = manifest.label_names
+    counts = (class_counts(manifest.labels[assignment == split], len(names)) for split in range(len(SPLITS)))
+    return [{names[at]: int(numbers[at]) for at in np.flatnonzero(numbers)} for numbers in counts]
+
+
+def _label_text(manifest: Manifest, image: int) -> str:
+    label = manifest.labels[image]
+    return ",".join(manifest.label_names[at] for at in (np.flatnonzero(label) if label.ndim else [label]))
+
+
+def _cases(sets: Sequence[Mapping[str, list[str]]]) -> str:
+    return f"{plural(len(sets), 'case')}: {some((' = '.join(same['paths'][:3]) for same in sets), 2)}"
 
 
 def _reasons(skipped: Sequence[Mapping[str, str]]) -> str:
     return some((f"{image['path']} ({image['reason']})" for image in skipped), 10)
-
-
-def _duplicates(audit: Audit) -> Iterator[str]:
-    for key, problem in (("splits", "in more than one split"), ("labels", "under more than one label")):
-        if found := [" = ".join(d["paths"][:3]) for d in audit.duplicates if len(set(d[key])) > 1]:
-            yield f"Identical images are {problem} in {count(len(found), 'case')}: {some(found, 2)}."
-
-
-def _classes(counts: Mapping[SplitName, Counter[str]]) -> Iterator[str]:
-    train = counts["train"]
-    for split in ("validation", "test"):
-        if unknown := in_order(counts[split].keys() - train.keys()):
-            yield f"Classes in {split} but not in train, whose images all count as wrong: {some(unknown)}."
-        if absent := in_order(train.keys() - counts[split].keys()):
-            yield f"Classes with no {split} images: {some(absent)}."
-    if few := in_order(label for label, number in counts["test"].items() if number < FEW_TEST_IMAGES):
-        yield f"Classes with under {FEW_TEST_IMAGES} test images, whose own scores say little: {some(few)}."
-    spellings: dict[str, list[str]] = {}
-    for label in in_order(set().union(*counts.values())):
-        spellings.setdefault(likeness(label), []).append(label)
-    if alike := [" and ".join(labels) for labels in spellings.values() if len(labels) > 1]:
-        yield f"Labels that look the same but are separate classes: {some(alike)}."
