@@ -1,7 +1,10 @@
 """The errors that bench explains to its user, and help in wording them."""
 
+import sysconfig
+import traceback
 from collections.abc import Iterable
 from difflib import get_close_matches
+from pathlib import Path
 
 
 class BenchError(Exception):
@@ -18,6 +21,10 @@ class PluginError(BenchError):
 
 class BrokenPluginError(PluginError):
     """A plugin was named rightly but does not work. It fails its own entries and no others."""
+
+
+class UntrustedCodeError(PluginError):
+    """A results folder names a local Python file, which the caller has not agreed to run."""
 
 
 class WeightsError(BrokenPluginError):
@@ -40,5 +47,23 @@ def suggest(name: str, known: Iterable[str]) -> str:
 
 
 def describe(error: BaseException) -> str:
-    """An exception as the cause to show or record."""
+    """Return an exception as the cause to show or record."""
     return str(error) if isinstance(error, BenchError) else f"{type(error).__name__}: {error}"
+
+
+def describe_with_location(error: BaseException) -> str:
+    """Like `describe`, but naming the last file and line of a plugin's code that the exception passed."""
+    if isinstance(error, BenchError):
+        return str(error)
+    frames = [
+        (frame.f_code.co_filename, line)
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if _is_plugin_code(frame.f_globals.get("__name__", ""), frame.f_code.co_filename)
+    ]
+    return describe(error) + (f" ({Path(frames[-1][0]).name}, line {frames[-1][1]})" if frames else "")
+
+
+def _is_plugin_code(module: str, file: str) -> bool:
+    libraries = ("benchmark", "torch", "numpy", "pydantic", "timm", "torchvision", "albumentations", "PIL")
+    is_standard = file.startswith(("<", sysconfig.get_path("stdlib"))) and "site-packages" not in file
+    return module.partition(".")[0] not in libraries and not is_standard

@@ -14,7 +14,8 @@ from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from benchmark.errors import BrokenPluginError, PluginError, describe, suggest
+from benchmark.errors import BrokenPluginError, PluginError, describe, describe_with_location, suggest
+from benchmark.local_code import hash_of_sources, imported_names, run_file
 
 if TYPE_CHECKING:
     from benchmark.api import ModelPlugin
@@ -28,6 +29,8 @@ _LOCAL = re.compile(r"(?P<file>.+\.py)(?::(?P<name>\w+))?")
 
 @dataclass(frozen=True)
 class Listing:
+    """An installed plugin, as `bench list` shows it."""
+
     name: str
     package: str
     summary: str
@@ -92,7 +95,7 @@ def local_class(name: str, base: type[Any]) -> Any:
     match = _LOCAL.fullmatch(name)
     assert match
     path = Path(match["file"]).expanduser()
-    module = _run_file(path)
+    module = run_file(path)
     fitting = {
         key: value
         for key, value in vars(module).items()
@@ -112,7 +115,7 @@ def source_hash(cls: type[Any]) -> str:
     """A hash of the module that defines `cls`, and of the modules of its own package that it imports."""
     module = sys.modules[cls.__module__]
     if not module.__package__:
-        return hashlib.sha256(Path(inspect.getfile(cls)).read_bytes()).hexdigest()[:16]
+        return hash_of_sources(Path(inspect.getfile(cls)))
     package = module.__name__.partition(".")[0]
     sources: dict[str, bytes] = {}
     pending = [module.__name__]
@@ -123,7 +126,7 @@ def source_hash(cls: type[Any]) -> str:
         spec = _find(name)
         if spec and spec.origin and spec.origin.endswith(".py"):
             sources[name] = Path(spec.origin).read_bytes()
-            pending += _imports(sources[name], spec.parent)
+            pending += imported_names(sources[name], spec.parent)
     return hashlib.sha256(b"\0".join(sources[name] for name in sorted(sources))).hexdigest()[:16]
 
 
@@ -140,31 +143,11 @@ def _installed_class(kind: Kind, name: str, base: type[Any]) -> Any:
         found = point.load()
     except (Exception, SystemExit) as error:
         raise BrokenPluginError(
-            f"The {kind} '{name}' of {_package(point)} fails to load: {describe(error)}"
+            f"The {kind} '{name}' of {_package(point)} fails to load: {describe_with_location(error)}"
         ) from error
     if not (inspect.isclass(found) and issubclass(found, base)):
         raise BrokenPluginError(f"The {kind} '{name}' ({point.value}) is not a subclass of {base.__name__}.")
     return found
-
-
-def _run_file(path: Path) -> Any:
-    try:
-        source = path.read_bytes()
-    except OSError as error:
-        raise PluginError(f"Cannot read {path}: {error.strerror}.") from None
-    # Named by content and compiled afresh, so that an edit is never hidden by a cached module or bytecode.
-    name = f"bench_local_{hashlib.sha256(source).hexdigest()[:16]}"
-    if name not in sys.modules:
-        spec = importlib.util.spec_from_file_location(name, path)
-        assert spec
-        module = sys.modules[name] = importlib.util.module_from_spec(spec)
-        try:
-            exec(compile(source, path, "exec", dont_inherit=True), vars(module))
-        except (Exception, SystemExit) as error:
-            del sys.modules[name]
-            raise BrokenPluginError(f"{path} fails to load: {describe(error)}") from error
-    sys.modules[name].__file__ = str(path)
-    return sys.modules[name]
 
 
 def _find(module: str) -> ModuleSpec | None:
@@ -175,17 +158,6 @@ def _find(module: str) -> ModuleSpec | None:
     above = _find(parent)
     folders = above.submodule_search_locations if above else None
     return PathFinder.find_spec(module, list(folders)) if folders else None
-
-
-def _imports(source: bytes, package: str | None) -> list[str]:
-    names = []
-    for node in ast.walk(ast.parse(source)):
-        if isinstance(node, ast.Import):
-            names += [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom):
-            origin = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
-            names += [origin, *(f"{origin}.{alias.name}" for alias in node.names)]
-    return names
 
 
 def _package(point: EntryPoint) -> str:

@@ -14,7 +14,7 @@ from benchmark.authoring.draft import draft, imagined
 from benchmark.authoring.findings import Finding, attempt
 from benchmark.errors import PluginError
 from benchmark.planning.entry_spec import EntrySpec
-from benchmark.training.networks import placed
+from benchmark.training.networks import FromPixels, placed
 from benchmark.training.saved import load_weights, save_weights
 from benchmark.training.seeds import Stream, reseed
 from benchmark.training.stepper import Stepper, check_outputs
@@ -134,12 +134,12 @@ class _Subject:
         return None
 
     def restores(self) -> None:
-        network, size = self._network(), self.sizes[0]
-        state = safetensors.torch.load(save_weights(network, network, size))
+        recipe = self.recipe.model_copy(update={"size": self.sizes[0]})
+        state = safetensors.torch.load(save_weights(FromPixels(self._network(), recipe)))
         reseed(0, Stream.WEIGHTS)
         fresh = placed(self.spec.default.plugin.build(self.spec.task, self.recipe), CPU)
         try:
-            load_weights(state, fresh, fresh, size)
+            load_weights(state, FromPixels(fresh, recipe))
         except PluginError:
             raise PluginError(
                 "A new network with the saved weights gives other outputs. "

@@ -23,6 +23,7 @@ from benchmark.training.cost import count_parameters, measure_cost
 from benchmark.training.device import is_out_of_memory
 from benchmark.training.loop import DivergedError, Loop
 from benchmark.training.monitor import Monitor
+from benchmark.training.networks import FlatFeatures, FromPixels, ProbeModel
 from benchmark.training.saved import save_backbone, save_weights
 from benchmark.training.stepper import probabilities
 
@@ -91,7 +92,11 @@ def _finish(setup: Setup, loop: Loop, outcome: JobResult) -> None:
     if setup.recipe.probe:
         whole = nn.Sequential(backbone(setup), nn.Flatten(), stepper.network)
     if setup.job.deploy:
-        outcome.weights = save_weights(stepper.network, whole, size)
+        outcome.weights = save_weights(
+            ProbeModel([FromPixels(FlatFeatures(backbone(setup)), setup.recipe)], stepper.network)
+            if setup.recipe.probe
+            else FromPixels(whole, setup.recipe.model_copy(update={"size": size})).to(setup.device)
+        )
         outcome.backbone = save_backbone(backbone(setup)) if setup.recipe.probe else None
     outcome.cost = measure_cost(loop, whole, size)
     outcome.parameters, outcome.versions = outcome.cost.parameters, _versions()

@@ -92,9 +92,10 @@ class Setup:
         network: nn.Module
         if recipe.probe:
             features = sample(chosen)
-            network = head = ProbeHead(features.shape[1], job.task.classes, recipe.dropout).to(self.device)
-            head.initialise(features)
-            set_dropout = partial(setattr, head.dropout, "p")
+            centre = features.mean(0)
+            scale = 20 / (features - centre).square().sum(1).mean().sqrt().clamp_min(1e-6)
+            network = ProbeHead(centre, scale, job.task.classes)
+            set_dropout = partial(setattr, network, "p")
         else:
             network = self.network(job.seed)
             if type(self.plugin).initialise is not ModelPlugin.initialise:

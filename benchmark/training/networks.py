@@ -1,4 +1,4 @@
-"""What bench puts around a plugin's network: preprocessing before it, and a probe's head after it."""
+"""What bench puts around a plugin's network: preprocessing, a probe's head, and ensembles."""
 
 from collections.abc import Sequence
 
@@ -6,23 +6,30 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from benchmark.api import Recipe
+from benchmark.store.records import Preprocessing
+
+HEAD_INPUT_NORM = 20
+"""A head scales its inputs to this typical length, so that one range of learning rates suits any backbone."""
+
 
 def as_floats(pixels: Tensor) -> Tensor:
-    """N×H×W×3 bytes as N×3×H×W floats from 0 to 1, still channels-last in memory."""
+    """Convert N×H×W×3 bytes to N×3×H×W floats from 0 to 1, which stay channels-last in memory."""
     return pixels.permute(0, 3, 1, 2).float() / 255
 
 
 def resized(images: Tensor, size: int) -> Tensor:
     side = max(images.shape[-2:])
     if side > size:
-        return functional.interpolate(images, (size, size), mode="bilinear", antialias=side > 2 * size)
+        antialias = bool(side > 2 * size)
+        return functional.interpolate(images, (size, size), mode="bilinear", antialias=antialias)
     if min(images.shape[-2:]) < size:
         return functional.interpolate(images, (size, size), mode="bicubic").clamp(0, 1)
     return images
 
 
 class Normaliser(nn.Module):
-    """From floats of the stored size to a network's input."""
+    """Resizes and normalises images that range from 0 to 1."""
 
     mean: Tensor
     scale: Tensor
@@ -41,34 +48,78 @@ class Normaliser(nn.Module):
         return (resized(images, size) - mean) * scale
 
 
+class FromPixels(nn.Module):
+    """Runs a network on N × side × side × 3 bytes, preprocessed as the test images were."""
+
+    def __init__(self, network: nn.Module, preprocessing: Preprocessing | Recipe) -> None:
+        super().__init__()
+        self.network, self.size, self.tta = network, preprocessing.size, preprocessing.tta
+        self.normalise = Normaliser(preprocessing.mean, preprocessing.std)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return outputs(self.network, self.normalise(as_floats(pixels), self.size), self.tta)
+
+
+class FlatFeatures(nn.Module):
+    """Turns a backbone's output, which is one tensor or a list of them, into one row for each image."""
+
+    def __init__(self, backbone: nn.Module) -> None:
+        super().__init__()
+        self.backbone = backbone
+        self.widths: list[int] = []
+        """The width of each group of features, known after the first pass."""
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        found = self.backbone(inputs)
+        groups = [group.flatten(1).float() for group in ([found] if isinstance(found, Tensor) else found)]
+        self.widths = [group.shape[1] for group in groups]
+        return torch.cat(groups, 1)
+
+
 class ProbeHead(nn.Module):
     """A linear classifier on features that are centred and scaled to the training set."""
 
     centre: Tensor
     scale: Tensor
 
-    def __init__(self, features: int, classes: int, dropout: float) -> None:
+    def __init__(self, centre: Tensor, scale: Tensor, classes: int) -> None:
         super().__init__()
-        self.register_buffer("centre", torch.zeros(features))
-        self.register_buffer("scale", torch.ones(()))
-        self.dropout = nn.Dropout(dropout)
-        self.linear = nn.Linear(features, classes)
-        nn.init.zeros_(self.linear.weight)
-        nn.init.zeros_(self.linear.bias)
-
-    def initialise(self, features: Tensor) -> None:
-        self.centre.copy_(features.mean(0))
-        # The width is in the scale so that one range of learning rates suits every backbone.
-        spread = (features - self.centre).square().sum(1).mean().sqrt()
-        self.scale.copy_(20 / spread.clamp_min(1e-6))
+        self.register_buffer("centre", centre)
+        self.register_buffer("scale", scale)
+        self.linear = nn.Linear(len(centre), classes, device=centre.device)
 
     def forward(self, features: Tensor) -> Tensor:
-        logits: Tensor = self.linear(self.dropout((features - self.centre) * self.scale))
+        logits: Tensor = self.linear((features - self.centre) * self.scale)
         return logits
 
 
+class ProbeModel(nn.Module):
+    """Runs each backbone on the pixels, joins their features, and applies the head."""
+
+    def __init__(self, backbones: Sequence[FromPixels], head: ProbeHead) -> None:
+        super().__init__()
+        self.backbones, self.head = nn.ModuleList(backbones), head
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        logits: Tensor = self.head(torch.cat([backbone(pixels) for backbone in self.backbones], 1))
+        return logits
+
+
+class WeightedSum(nn.Module):
+    """Adds up the logits of several models. With one model, its weight is the inverse of a temperature."""
+
+    def __init__(self, models: Sequence[nn.Module], weights: Sequence[float]) -> None:
+        super().__init__()
+        self.models, self.weights = nn.ModuleList(models), list(weights)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        parts = [model(pixels) * weight for model, weight in zip(self.models, self.weights, strict=True)]
+        total: Tensor = sum(parts[1:], parts[0])
+        return total
+
+
 def outputs(network: nn.Module, inputs: Tensor, tta: bool) -> Tensor:
-    """The network's outputs; with test-time augmentation, their mean over an image and its mirror."""
+    """Return the network's outputs or, with test-time augmentation, their mean over an image and its mirror."""
     found: Tensor = network(inputs).float()
     return (found + network(inputs.flip(-1)).float()) / 2 if tta else found
 

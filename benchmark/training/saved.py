@@ -8,25 +8,19 @@ from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from benchmark.errors import PluginError, StoreError
+from benchmark.training.networks import FromPixels, ProbeModel
 
 WITNESS = "bench.witness"
-"""The whole model's logits for a fixed pattern: edited code can fit old weights yet compute otherwise."""
+"""The model's logits for a fixed pattern. Edited code can fit old weights and yet compute something else."""
 
 
-def save_weights(trained: nn.Module, whole: nn.Module, size: int) -> bytes:
-    """`trained` is the part of `whole` that learnt: all of it, or a probe's head."""
-    return safetensors.torch.save({**_state(trained), WITNESS: _witness(whole, size)})
+def save_weights(model: FromPixels | ProbeModel) -> bytes:
+    """Return the part of the model that was trained: the whole network, or a probe's head."""
+    return safetensors.torch.save({**_state(_trained(model)), WITNESS: _witness(model)})
 
 
 def save_backbone(backbone: nn.Module) -> bytes:
     return safetensors.torch.save(_state(backbone))
-
-
-def _state(network: nn.Module) -> dict[str, Tensor]:
-    return {
-        name: tensor.to("cpu", memory_format=torch.contiguous_format, copy=True)
-        for name, tensor in network.state_dict().items()
-    }
 
 
 def read_weights(path: Path) -> dict[str, Tensor]:
@@ -38,19 +32,39 @@ def read_weights(path: Path) -> dict[str, Tensor]:
         raise StoreError(f"{path} is damaged. Delete it and run the entry's command again.") from None
 
 
-def load_weights(state: dict[str, Tensor], trained: nn.Module, whole: nn.Module, size: int) -> None:
+def load_weights(state: dict[str, Tensor], model: FromPixels | ProbeModel) -> None:
+    """Put saved weights into `model`, and refuse if it then gives other outputs than it did."""
     changed = PluginError("The model's code has changed since it was trained. Restore it, or train it again.")
     expected = state[WITNESS]
     try:
-        trained.load_state_dict({name: tensor for name, tensor in state.items() if name != WITNESS})
+        _trained(model).load_state_dict({name: tensor for name, tensor in state.items() if name != WITNESS})
     except RuntimeError:
         raise changed from None
-    if (_witness(whole, size) - expected).abs().max() > 1e-3 + 0.01 * expected.abs().max():
+    if (_witness(model) - expected).abs().max() > 1e-3 + 0.01 * expected.abs().max():
         raise changed
 
 
+def _trained(model: FromPixels | ProbeModel) -> nn.Module:
+    return model.head if isinstance(model, ProbeModel) else model.network
+
+
+def _state(network: nn.Module) -> dict[str, Tensor]:
+    return {
+        name: tensor.to("cpu", memory_format=torch.contiguous_format, copy=True)
+        for name, tensor in network.state_dict().items()
+    }
+
+
 @torch.no_grad()
-def _witness(whole: nn.Module, size: int) -> Tensor:
-    pattern = (torch.arange(size * size * 3) * 7 % 251 / 125 - 1).view(1, size, size, 3).permute(0, 3, 1, 2)
-    logits: Tensor = whole.eval()(pattern.to(next(whole.parameters()).device))
+def _witness(model: FromPixels | ProbeModel) -> Tensor:
+    def on_pattern(part: FromPixels) -> Tensor:
+        pattern = (torch.arange(part.size**2 * 3) * 7 % 251 / 125 - 1).view(1, part.size, part.size, 3)
+        found: Tensor = part.network(pattern.permute(0, 3, 1, 2).to(part.normalise.mean.device))
+        return found
+
+    model.eval()
+    if isinstance(model, FromPixels):
+        logits = on_pattern(model)
+    else:
+        logits = model.head(torch.cat([on_pattern(backbone) for backbone in model.backbones], 1))
     return logits.float().cpu().contiguous()
