@@ -1,1 +1,1 @@
-"""Starts Ray, moves data and runs jobs through Tune."""
+"""Running jobs on Ray's workers, and search trials as Tune trials."""

@@ -9,10 +9,13 @@ from pydantic import Field, PositiveInt, field_validator
 
 from benchmark.api.schema import Schema
 from benchmark.errors import BenchError
+from benchmark.text import plural
 
 MOST_CPU_WORKERS = 8
-"""On one node, by default. With more, too many trials would start before others have taught anything."""
+"""The default limit on one node. With more, too many trials would start before the search had any results."""
 WORKER_MEMORY = 2 * 2**30
+GPU_WORKER_MEMORY = 3 * 2**30
+"""The host memory of a worker that has also loaded CUDA's libraries."""
 MOST_TRIALS_ON_A_GPU = 4
 GPU_HEADROOM = 1.5
 """Other settings, the CUDA context and data on the device need more than a measurement shows."""
@@ -39,25 +42,31 @@ class Placement(Schema):
 
 @dataclass(frozen=True)
 class Node:
+    """What one machine offers. `memory` is the host's free bytes."""
+
     cpus: int
     gpus: int
     memory: int
+    apple_gpu: bool = False
 
 
 @dataclass(frozen=True)
 class Allocation:
+    """The number of workers, and the cores and the share of a GPU that each one has."""
+
     workers: int
     cpus: int
     gpus: float
-    """`cpus` and `gpus` are for each worker."""
     device: str | None
     spare_cpus: int = 0
     """On a private Ray, all the cores, which the running jobs share out among themselves."""
+    cards: int = 0
+    """How many GPUs the workers are spread over."""
 
     @property
     def throughput(self) -> float:
-        """Work done in a second, where one worker alone does 1. Trials on one GPU slow each other."""
-        return self.workers * math.sqrt(self.gpus or 1)
+        """The work done in a second, where one worker alone does 1. Sharing a card counts as no gain."""
+        return float(self.cards or max(1, self.workers * self.gpus) if self.gpus else self.workers)
 
     @property
     def lone_speed(self) -> float:
@@ -65,7 +74,7 @@ class Allocation:
         return float((self.spare_cpus / self.cpus) ** 0.7) if self.spare_cpus and not self.gpus else 1.0
 
     def __str__(self) -> str:
-        share = f"{self.gpus:.2g} GPU" if self.gpus else f"{self.cpus} CPU core{'s' * (self.cpus > 1)}"
+        share = f"{self.gpus:.2g} GPU" if self.gpus else plural(self.cpus, "CPU core")
         return f"{self.workers} workers with {share} each" if self.workers > 1 else f"1 worker with {share}"
 
 
@@ -85,29 +94,42 @@ def _uses_gpus(placement: Placement, nodes: Sequence[Node]) -> bool:
 
 
 def allocate(placement: Placement, nodes: Sequence[Node], memory_share: float = 0) -> Allocation:
-    """`memory_share` is how much of a GPU's memory the hungriest training was measured to need."""
-    gpus, cpus = 0.0, 1
+    """Choose the workers. `memory_share` is the largest share of a GPU's memory that a job has needed."""
+    gpus, cards = 0.0, 0
     if _uses_gpus(placement, nodes):
         cards = sum(node.gpus for node in nodes)
-        fit = int(1 / max(memory_share * GPU_HEADROOM, 1 / MOST_TRIALS_ON_A_GPU))
-        cores = min(node.cpus // node.gpus for node in nodes if node.gpus)
-        sharing = 1 if placement.device == "mps" else max(1, min(fit, cores))
-        if placement.workers:
-            sharing = math.ceil(placement.workers / cards)
-        gpus = placement.gpus_per_trial or math.floor(10_000 / sharing) / 10_000  # Ray's precision.
-        room = usual = sum(min(node.cpus, node.gpus * int(1 / gpus + 1e-6)) for node in nodes)
+        gpus = placement.gpus_per_trial or _gpu_share(placement, nodes, memory_share)
+        places = [min(node.cpus, node.gpus * int(1 / gpus + 1e-6)) for node in nodes]
+        most, memory = places, GPU_WORKER_MEMORY
     else:
-        room = sum(node.cpus for node in nodes)
-        usual = sum(min(node.cpus, MOST_CPU_WORKERS, max(1, node.memory // WORKER_MEMORY)) for node in nodes)
+        places = [node.cpus for node in nodes]
+        most, memory = [min(place, MOST_CPU_WORKERS) for place in places], WORKER_MEMORY
+    usual = sum(min(count, max(1, node.memory // memory)) for count, node in zip(most, nodes, strict=True))
     workers = placement.workers or usual
-    if not 0 < workers <= room:
+    if not 0 < workers <= sum(places):
         each = f"1 CPU and {gpus:g} GPU" if gpus else "1 CPU"
         raise BenchError(
             f"{max(workers, 1)} workers with {each} each were asked for, and {_offer(placement, nodes)}."
         )
-    while not gpus and sum(node.cpus // (cpus + 1) for node in nodes) >= workers:
+    cpus = 1  # Workers on a GPU get their share of the cores too, for augmentation.
+    while (
+        sum(min(place, node.cpus // (cpus + 1)) for place, node in zip(places, nodes, strict=True)) >= workers
+    ):
         cpus += 1
-    return Allocation(workers, cpus, gpus, placement.device, 0 if placement.address else nodes[0].cpus)
+    spare = 0 if placement.address else nodes[0].cpus
+    return Allocation(workers, cpus, gpus, placement.device, spare, min(cards, workers))
+
+
+def _gpu_share(placement: Placement, nodes: Sequence[Node], memory_share: float) -> float:
+    if placement.workers:
+        sharing = math.ceil(placement.workers / sum(node.gpus for node in nodes))
+    elif placement.device == "mps" or any(node.apple_gpu for node in nodes):
+        sharing = 1  # Its memory is the host's, and no measurement shows how much of it a job needs.
+    else:
+        fit = int(1 / max(memory_share * GPU_HEADROOM, 1 / MOST_TRIALS_ON_A_GPU))
+        hosts = (min(node.cpus, node.memory // GPU_WORKER_MEMORY) // node.gpus for node in nodes if node.gpus)
+        sharing = max(1, min(fit, *hosts))
+    return math.floor(10_000 / sharing) / 10_000  # This is Ray's precision.
 
 
 def _offer(placement: Placement, nodes: Sequence[Node]) -> str:

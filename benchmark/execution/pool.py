@@ -1,234 +1,199 @@
-"""One Tuner and one pool of reused workers, fed with jobs for as long as there are any."""
+"""The pool: it takes jobs from a queue, gives each to a worker, and watches it until it ends."""
 
-import os
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
-from dataclasses import dataclass, replace
-from io import StringIO
-from pathlib import Path
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from itertools import count
 from typing import Any
-from unittest.mock import patch
 
 import ray
-from ray import tune
-from ray.tune.search import Searcher
 
 from benchmark.errors import BenchError
-from benchmark.execution.allocation import Allocation
-from benchmark.execution.cores import Cores
-from benchmark.execution.reuse import keeping_workers
-from benchmark.execution.source import Source, Ticket
-from benchmark.execution.transfer import open_depot, this_node
-from benchmark.execution.worker import Order, Parcel, Report, Worker
-from benchmark.jobs.job import JobResult
+from benchmark.execution.actor import JobStatus
+from benchmark.execution.workers import Worker, Workers
+from benchmark.jobs.job import Job, JobResult
+from benchmark.jobs.queue import JobQueue
 
 ATTEMPTS = 3
-"""For a job whose worker dies."""
+"""How often a job is started if its worker keeps dying."""
 STARVED_SECONDS = 120
-"""How long jobs may wait with no worker running before the cluster counts as full or gone."""
+"""How long a job may wait with no worker alive before the cluster counts as full or gone."""
+CANCEL_SECONDS = 5
+"""How long a cancelled job may take to stop before its worker is killed."""
+LONGEST_STEP_SECONDS = 1.0
+"""A longer gap between two steps is a pause, such as `docker pause`, and counts as only this much."""
+_numbers = count()
 
 
-@dataclass
-class Attempt:
-    ticket: "Ticket | _WarmUp"
-    number: int = 1
-    micro_batch: int | None = None
-    order: Parcel | None = None
-    trial: Any = None
-    """Tune's trial, once it has a worker."""
-    beats: int = -1
-    heard: float = 0
-    killed: bool = False
+@dataclass(eq=False)
+class JobHandle:
+    """One attempt at a job, from when the pool takes it until it ends."""
+
+    job: Job
+    attempt: int = 1
+    number: int = field(default_factory=lambda: next(_numbers))
+    worker: Worker | None = None
+    status: Any = None
+    """Ray's reference to the worker's next `JobStatus`. It is set once the job has started."""
+    heartbeats: int = 0
+    silent_seconds: float = 0
+    cancelled: bool = False
 
 
-class _WarmUp:
-    """A ticket with no job, so that a worker does its imports before it is needed."""
+class Pool:
+    """Call `step` until it returns false. Search trials are put in `new_trials`, for Tune to start."""
 
-    cancelled = False
-
-    def job(self) -> None:
-        pass
-
-    def progress(self, done: float, snapshot: bytes | None) -> None:
-        pass
-
-    def finish(self, outcome: JobResult) -> None:
-        pass
-
-
-class _Done(BaseException):
-    """Leaves Tune at once, without the state files and summaries that nothing reads."""
-
-
-@contextmanager
-def _unwrapped() -> Iterator[None]:
-    """Carries an error of ours past Tune, which would wrap it in one of its own."""
-    try:
-        yield
-    except Exception as error:
-        raise _Done from error
-
-
-class Pool(tune.Callback):  # type: ignore[misc]
-    def __init__(
-        self,
-        source: Source,
-        allocation: Allocation,
-        folder: Path,
-        stall_timeout: float,
-        snapshot_interval: float,
-    ) -> None:
-        self.source, self.allocation, self.folder = source, allocation, folder
+    def __init__(self, queue: JobQueue, workers: Workers, stall_timeout: float, snapshot_interval: float):
+        self.queue, self.workers = queue, workers
         self.stall_timeout, self.snapshot_interval = stall_timeout, snapshot_interval
-        self.running: dict[str, Attempt] = {}
-        self.retries: list[Attempt] = []
-        self.most_running = 0
-        self.depot = None if allocation.spare_cpus else open_depot()
-        self.cores = Cores(allocation, folder / "threads")
-        self.active = time.monotonic()
+        self.handles: list[JobHandle] = []
+        self.new_trials: list[JobHandle] = []
+        self._stepped, self._starved_seconds = time.monotonic(), 0.0
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {}  # Tune pickles its callbacks for a restore that never comes.
+    def step(self, timeout: float = 0.1) -> bool:
+        """Wait up to `timeout` for news, act on it and start what can start. Return whether work remains."""
+        self._receive(timeout if self.handles and not self.new_trials else 0)
+        self._cancel()
+        self._check_times()
+        self._assign()
+        self._start()
+        if not all(handle.cancelled for handle in self.handles):
+            return True
+        for handle in list(self.handles):
+            self._drop(handle, kill=True)
+        return False
 
-    def run(self) -> None:
-        allocation = self.allocation
-        tuner = tune.Tuner(
-            tune.with_resources(Worker, {"cpu": allocation.cpus, "gpu": allocation.gpus}),
-            tune_config=tune.TuneConfig(
-                search_alg=_Feeder(self),
-                num_samples=-1,
-                reuse_actors=True,
-                trial_dirname_creator=lambda trial: "job",
-            ),
-            run_config=tune.RunConfig(
-                name="bench",
-                storage_path=str(self.folder / "tune"),
-                verbose=0,
-                callbacks=[self],
-                checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
-            ),
-        )
-        with (
-            keeping_workers(),
-            patch.dict(os.environ, TUNE_MAX_PENDING_TRIALS_PG=str(allocation.workers)),
-            redirect_stdout(StringIO()),
-        ):
+    def arguments(self, handle: JobHandle) -> tuple[int, Job, int, float]:
+        """Return the arguments of the worker's `perform` for this job."""
+        return handle.number, handle.job, self._threads(handle), self.snapshot_interval
+
+    def _receive(self, timeout: float) -> None:
+        answers = [handle.status for handle in self.handles if handle.status]
+        answers += [worker.starting for worker in self.workers.all if not worker.location]
+        if not answers or not ray.wait(answers, timeout=timeout)[0]:
+            return
+        arrived = ray.wait(answers, num_returns=len(answers), timeout=0)[0]
+        self.workers.note_started(arrived)
+        for handle in [handle for handle in self.handles if handle.status and handle.status in arrived]:
             try:
-                tuner.fit()
-            except _Done as done:
-                if done.__cause__:
-                    raise done.__cause__ from None
+                status = ray.get(handle.status)
+            except ray.exceptions.RayError as error:
+                self._retry(handle, error)
+            else:
+                self._update(handle, status)
 
-    @_unwrapped()
-    def next_order(self, trial_id: str) -> dict[str, Any] | None:
-        if len(self.running) >= self.allocation.workers:
-            return None
-        ticket: Ticket | _WarmUp | None = None if self.retries else self.source.take()
-        if not (ticket or self.retries):
-            if all(isinstance(attempt.ticket, _WarmUp) for attempt in self.running.values()):
-                raise _Done
-            if self.most_running == self.allocation.workers:
-                return None
-            ticket = _WarmUp()
-        attempt = self.running[trial_id] = Attempt(ticket) if ticket else self.retries.pop(0)
-        self.most_running = max(self.most_running, len(self.running))
-        self.cores.share(len(self.running))
-        allocation, job = self.allocation, attempt.ticket.job()
-        job = job and replace(job, micro_batch=attempt.micro_batch)
-        # A measurement stands for a worker among others, so it never borrows their cores.
-        borrows = allocation.spare_cpus and job and job.kind != "measure"
-        attempt.order = Parcel(
-            Order(
-                job=job,
-                gpus=allocation.gpus,
-                device=allocation.device,
-                threads=allocation.cpus,
-                threads_file=self.cores.path if borrows else None,
-                snapshot_interval=self.snapshot_interval,
-                driver_node=this_node(),
-                depot=self.depot,
-            )
-        )
-        return {"order": attempt.order}
+    def _update(self, handle: JobHandle, status: JobStatus) -> None:
+        if status.result:
+            self._drop(handle, kill=status.result.broke_device)
+            if not handle.cancelled:
+                self.queue.finish(handle.job, status.result)
+            return
+        self._ask(handle)
+        if not handle.cancelled:
+            if status.heartbeats != handle.heartbeats:
+                handle.heartbeats, handle.silent_seconds = status.heartbeats, 0
+            self.queue.progress(handle.job, status.done, status.snapshot)
 
-    def on_trial_start(self, trial: Any, **info: Any) -> None:
-        attempt = self.running[trial.trial_id]
-        attempt.trial, attempt.heard = trial, time.monotonic()
+    def _retry(self, handle: JobHandle, error: Exception) -> None:
+        """Start a job again after its worker died, in smaller batches if Ray killed it to free memory."""
+        self._drop(handle, kill=True)
+        if handle.cancelled:
+            return
+        no_memory = isinstance(error, ray.exceptions.OutOfMemoryError) or "low on memory" in str(error)
+        if handle.attempt == ATTEMPTS:
+            cause = f"Its worker died {ATTEMPTS} times{', for lack of memory' * no_memory}."
+            self.queue.finish(handle.job, JobResult(error=cause, transient=True))
+            return
+        job, micro_batch = self.queue.retry(handle.job), handle.job.micro_batch
+        if no_memory:
+            micro_batch = max(2, (micro_batch or job.batch_size) // 4)
+        self.handles.append(JobHandle(replace(job, micro_batch=micro_batch), handle.attempt + 1))
 
-    @_unwrapped()
-    def on_trial_result(self, trial: Any, result: dict[str, Any], **info: Any) -> None:
-        attempt = self.running[trial.trial_id]
-        report: Report = result["report"].content
-        result["report"].content = None
-        if report.beats != attempt.beats:
-            attempt.beats, attempt.heard = report.beats, time.monotonic()
-        if report.outcome:
-            self._close(trial).ticket.finish(report.outcome)
-        else:
-            attempt.ticket.progress(report.done, report.snapshot)
+    def _cancel(self) -> None:
+        keys = self.queue.poll()
+        for handle in [handle for handle in self.handles if handle.job.key in keys and not handle.cancelled]:
+            handle.cancelled, handle.silent_seconds = True, 0
+            if not handle.status or handle in self.new_trials:
+                self._drop(handle, kill=False)
 
-    @_unwrapped()
-    def on_trial_error(self, trial: Any, **info: Any) -> None:
-        order = self.running[trial.trial_id].order
-        assert order
-        job, attempt = order.content.job, self._close(trial)
-        cause = str(trial.get_pickled_error() or "").strip()
-        if attempt.ticket.cancelled or not job:
-            attempt.ticket.finish(JobResult())
-        elif attempt.killed:
-            attempt.ticket.finish(
-                JobResult(error=f"It made no progress for {self.stall_timeout:g} s, and was stopped.")
-            )
-        elif attempt.number == ATTEMPTS:
-            last = cause.splitlines()[-1][:300] if "Error" in cause and "Traceback" in cause else ""
-            attempt.ticket.finish(JobResult(error=f"Its worker died {ATTEMPTS} times. {last}".strip()))
-        else:
-            micro_batch = attempt.micro_batch
-            if "low on memory" in cause:  # Ray's words, when it kills a worker to save the node.
-                micro_batch = max(2, (micro_batch or job.recipe.batch_size) // 4)
-            self.retries.append(Attempt(attempt.ticket, attempt.number + 1, micro_batch))
-
-    @_unwrapped()
-    def on_step_end(self, **info: Any) -> None:
-        if not self.source.proceeds():
-            raise _Done
-        self.cores.share(len(self.running))
+    def _check_times(self) -> None:
+        """Stop the jobs that have been silent for too long, and the run if no worker can start."""
         now = time.monotonic()
-        for attempt in self.running.values():
-            if attempt.trial:
-                self.active = now
-                stalled = 0 < self.stall_timeout < now - attempt.heard
-                if (stalled or attempt.ticket.cancelled) and not attempt.killed:
-                    attempt.killed = True
-                    ray.kill(attempt.trial.temporary_state.ray_actor)
-        if self.running and now - self.active > STARVED_SECONDS:
+        seconds, self._stepped = min(now - self._stepped, LONGEST_STEP_SECONDS), now
+        for handle in [handle for handle in self.handles if handle.status]:
+            handle.silent_seconds += seconds
+            # A search trial has no heartbeat until Tune has an actor for it.
+            limit = self.stall_timeout if handle.heartbeats else max(self.stall_timeout, STARVED_SECONDS)
+            if handle.cancelled and handle.silent_seconds > CANCEL_SECONDS:
+                self._drop(handle, kill=True)
+            elif not handle.cancelled and self.stall_timeout and handle.silent_seconds > limit:
+                self._drop(handle, kill=True)
+                cause = f"It made no progress for {self.stall_timeout:g} s, and was stopped."
+                self.queue.finish(handle.job, JobResult(error=cause, transient=True))
+        starved = not self.workers.machine and not any(worker.location for worker in self.workers.all)
+        self._starved_seconds = self._starved_seconds + seconds if starved else 0
+        if self._starved_seconds > STARVED_SECONDS:
             raise BenchError(
-                f"No worker could start for {STARVED_SECONDS} s: {self.allocation} were asked for, "
+                f"No worker could start for {STARVED_SECONDS} s: {self.workers.allocation} were asked for, "
                 f"and Ray has {ray.available_resources().get('CPU', 0):g} CPUs free. Finished work is kept."
             )
 
-    def _close(self, trial: Any) -> Attempt:
-        attempt = self.running.pop(trial.trial_id)
-        assert attempt.order
-        attempt.order.content = None
-        self.active = time.monotonic()
-        return attempt
+    def _assign(self) -> None:
+        """Give a job to each free worker. With no job in hand, take one even if no worker is ready yet."""
+        while True:
+            free = self._free_workers()
+            handle = next((handle for handle in self.handles if not handle.worker), None)
+            if not handle and (free or all(handle.cancelled for handle in self.handles)):
+                if not (job := self.queue.take()):
+                    return
+                self.handles.append(handle := JobHandle(job))
+            if not (handle and free):
+                return
+            busy = [other.worker.location for other in self.handles if other.worker and other.worker.location]
+            on_card, on_node = Counter(busy), Counter(location.node for location in busy)
+            loads = [(on_card[w.location], on_node[w.location.node]) for w in free if w.location]
+            handle.worker = free[loads.index(min(loads))]
+
+    def _free_workers(self) -> list[Worker]:
+        """Return the ready workers that have no job, on the nodes that no exclusive job holds or awaits."""
+        busy = [handle.worker for handle in self.handles]
+        held = {_node(handle) for handle in self.handles if handle.job.exclusive}
+        return [w for w in self.workers.all if w.location and w not in busy and w.location.node not in held]
+
+    def _start(self) -> None:
+        for handle in self.handles:
+            if not handle.worker or handle.status or (handle.job.exclusive and not self._is_alone(handle)):
+                continue
+            if handle.job.trial:
+                self.new_trials.append(handle)
+            else:
+                handle.worker.actor.perform.remote(*self.arguments(handle))
+            self._ask(handle)
+
+    def _is_alone(self, handle: JobHandle) -> bool:
+        if self.workers.machine and not all(worker.location for worker in self.workers.all):
+            return False  # A worker that is still importing would disturb the timings too.
+        return [_node(other) for other in self.handles].count(_node(handle)) == 1
+
+    def _ask(self, handle: JobHandle) -> None:
+        assert handle.worker
+        status = handle.worker.actor.status
+        handle.status = status.remote(handle.number, self._threads(handle), handle.cancelled)
+
+    def _threads(self, handle: JobHandle) -> int:
+        """Return a job's threads: its worker's own cores, and on a private Ray its share of the idle ones."""
+        own, machine = self.workers.allocation.cpus, self.workers.machine
+        if handle.job.threads or not machine or self.workers.allocation.workers == 1:
+            return handle.job.threads or own
+        return max(own, machine.free_cores() // sum(bool(other.worker) for other in self.handles))
+
+    def _drop(self, handle: JobHandle, kill: bool) -> None:
+        self.handles.remove(handle)
+        if handle in self.new_trials:
+            self.new_trials.remove(handle)
+        if kill and handle.worker:
+            self.workers.replace(handle.worker)
 
 
-class _Feeder(Searcher):  # type: ignore[misc]
-    def __init__(self, pool: Pool) -> None:
-        super().__init__(metric="done", mode="max")
-        self.pool = pool
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {}
-
-    def suggest(self, trial_id: str) -> dict[str, Any] | None:
-        return self.pool.next_order(trial_id)
-
-    def on_trial_complete(self, *arguments: Any, **more: Any) -> None:
-        pass
-
-    def save(self, checkpoint_path: str) -> None:
-        Path(checkpoint_path).touch()
+def _node(handle: JobHandle) -> str | None:
+    return handle.worker.location.node if handle.worker and handle.worker.location else None

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from benchmark.errors import describe
 from benchmark.execution.allocation import Allocation
-from benchmark.jobs.job import JobResult
+from benchmark.jobs.job import Job, JobResult
 from benchmark.observer import Observer, Standing
 from benchmark.runner.clock import Clock
 from benchmark.runner.contender import Contender, Work
@@ -16,7 +16,7 @@ UPDATE_SECONDS = 0.5
 
 
 class Campaign:
-    """The pool's `Source`. `allocate` takes the share of a GPU's memory that a training needs."""
+    """The pool's `JobQueue`. `allocate` takes the share of a GPU's memory that a training needs."""
 
     def __init__(self, clock: Clock, rows: Rows, observer: Observer, allocate: Callable[[float], Allocation]):
         self.clock, self.rows, self.observer, self.allocate = clock, rows, observer, allocate
@@ -31,7 +31,20 @@ class Campaign:
     def unfinished(self) -> list[Contender]:
         return [contender for contender in self.contenders if contender.status == "unfinished"]
 
-    def take(self) -> Running | None:
+    def take(self) -> Job | None:
+        run = None if self.clock.is_up() else self._take()
+        return run and run.job()
+
+    def retry(self, job: Job) -> Job:
+        return self.running[job.key].job()
+
+    def progress(self, job: Job, done: float, snapshot: bytes | None) -> None:
+        self.running[job.key].progress(done, snapshot)
+
+    def finish(self, job: Job, result: JobResult) -> None:
+        self.running[job.key].finish(result)
+
+    def _take(self) -> Running | None:
         if self.clock.begun is None:
             if unmeasured := [contender for contender in self.unfinished if not contender.measured]:
                 return self._measure(unmeasured)
@@ -50,12 +63,17 @@ class Campaign:
                 self.rows.write(contender)
         return None
 
-    def proceeds(self) -> bool:
+    def poll(self) -> list[str]:
         if self.clock.begun is not None and time.monotonic() - self.updated > UPDATE_SECONDS:
             self.updated = time.monotonic()
             self.clock.keep()
             self.observer.update(self._standings(), self.clock.seconds_left())
-        return not self.clock.is_up()
+        if self.clock.is_up():
+            return list(self.running)
+        cancelled = [key for key, run in self.running.items() if run.cancelled]
+        for key in cancelled:
+            self.running[key].finish(JobResult())
+        return cancelled
 
     def _measure(self, unmeasured: list[Contender]) -> Running | None:
         idle = [c for c in unmeasured if all(run.contender is not c for run in self.running.values())]

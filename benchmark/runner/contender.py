@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmark.data.dataset import Progress
-from benchmark.jobs.job import Job, JobResult, Speed
+from benchmark.jobs.job import Job, JobResult, SearchTrial, Speed
 from benchmark.planning.entry_spec import EntrySpec, Model, file_input
 from benchmark.runner.estimate import Load, feature_seconds, merges_validation, training_seconds
 from benchmark.runner.inputs import JobMaker, save_features
@@ -212,6 +212,7 @@ class Contender:
 
         # Every trial has the same seed, so that differences between them are down to their settings.
         job = self.maker.training(model, final=False, seed=self._seed(0), curve=full)
+        job = replace(job, trial=SearchTrial(self.spec.label, trial.number, epochs, trial.settings))
         return Work(
             key,
             f"trial {trial.number} ({epochs:g} epochs)",

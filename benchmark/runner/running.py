@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from benchmark.jobs.job import Job, JobResult
 from benchmark.runner.contender import Contender, Work
@@ -13,7 +13,7 @@ PACE_SECONDS = 5
 
 @dataclass
 class Running:
-    """The pool's `Ticket`."""
+    """A job that the pool has taken."""
 
     contender: Contender
     work: Work
@@ -31,7 +31,7 @@ class Running:
         job = self.work.resumed()
         if "snapshot" not in job.inputs:
             self.head_start = 0
-        return job
+        return replace(job, key=self.work.key, threads=1 if job.kind == "measure" else None)
 
     def progress(self, done: float, snapshot: bytes | None) -> None:
         now = time.monotonic()
