@@ -7,7 +7,7 @@ from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_v
 
 from benchmark.api.probe import Probe
 from benchmark.api.schema import Schema
-from benchmark.errors import suggest
+from benchmark.errors import BenchError, suggest
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Rate = Annotated[float, Field(ge=0, lt=1)]
@@ -49,7 +49,7 @@ class Optimiser(Replaceable):
     name: str = "adamw"
     weight_decay: Amount = 0.0
     momentum: Rate = 0.9
-    """Of SGD and Muon."""
+    """Used by SGD and Muon."""
     nesterov: bool = True
     head_rate: Amount = 0.5
     """Muon leaves the last layer and all vectors to SGD, at this multiple of `lr`."""
@@ -169,16 +169,19 @@ class Recipe(Schema):
 
     @property
     def needs_validation(self) -> bool:
-        """Whether validation guides the training, and so has to stay held out."""
+        """Whether the training reacts to validation loss, so that those images cannot be trained on."""
         return bool(self.stopping or self.adaptive_dropout)
 
     def stored_size(self, image_size: int) -> int:
-        """The side of the prepared images. Small ones are enlarged a batch at a time, not on disk."""
+        """The side of the prepared images. Small images are stored as they are, and enlarged in each batch."""
         largest = self.decode_size or max(phase.size or self.size for phase in self.phases)
         return min(largest, max(4, round(image_size * (self.crop or 1))))
 
     def updated(self, changes: Mapping[str, Any], where: str) -> "Recipe":
-        """This recipe with nested `changes`, and with what depends on them kept in step."""
+        """This recipe with nested `changes`, and with what depends on them kept in step.
+
+        Setting a value to what it already is changes nothing. `where` names the changes in an error.
+        """
         old = self.model_dump()
         changes = {
             key: {"name": value} if isinstance(value, str) and isinstance(old.get(key), dict) else value
@@ -188,15 +191,23 @@ class Recipe(Schema):
             change = changes.get(part)
             name = str(change.get("name", "")).lower() if isinstance(change, Mapping) else ""
             if name and name != old[part]["name"].lower():
-                old[part] = {}  # The settings of one kind mean nothing to another.
+                old[part] = {}  # The old one's settings do not apply to the new one.
                 if part == "optimiser":
-                    old["lr"] = USUAL_RATES.get(name, USUAL_RATES["adam"])
-        if "policy" in changes:
-            old["albumentations"] = None
+                    old[part], old["lr"] = {"layer_decay": self.optimiser.layer_decay}, self._rate_for(name)
         new = Recipe.parse(merged(old, changes), where)
+        if new.policy != self.policy and new.albumentations is not None and "albumentations" not in changes:
+            raise BenchError(
+                f"{where}: policy would have no effect, because this recipe augments with albumentations. "
+                "Change those, or set albumentations to null to use the policy in their place."
+            )
         if "phases" in changes:
             return new
         return new.model_copy(update={"phases": tuple(self._rescaled(phase, new) for phase in self.phases)})
+
+    def _rate_for(self, optimiser: str) -> float:
+        """The usual rate of `optimiser`, lowered as far as this recipe lowers its own, as for fine-tuning."""
+        own, other = (USUAL_RATES.get(name, USUAL_RATES["adam"]) for name in (self.optimiser.name, optimiser))
+        return float(f"{other * min(1, self.lr / own):.6g}")
 
     def _rescaled(self, phase: Phase, new: "Recipe") -> Phase:
         size, dropout = phase.size, phase.dropout

@@ -1,28 +1,98 @@
-"""What each kind of device is good at."""
+"""Choosing a device, using it well, and recognising its errors."""
 
 import platform
+import warnings
 from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from benchmark.errors import BenchError
 from benchmark.store.records import Hardware
 
+OUT_OF_MEMORY = (
+    "out of memory",
+    "can't allocate memory",
+    "not enough memory",
+    "invalid buffer size",
+    "_status_alloc_failed",
+    "allocation_failed",
+    "cublas_status_not_initialized",
+    "cudnn_status_not_initialized",
+    "unable to find an engine to execute",
+    "unable to find a valid cudnn algorithm",
+)
+"""Only CUDA's allocator has its own exception. cuBLAS and cuDNN also fail to start, or to find an algorithm,
+when there is no room for their workspace."""
+
+BROKEN_DEVICE = (
+    "device-side assert",
+    "illegal memory access",
+    "illegal instruction",
+    "misaligned address",
+    "unspecified launch failure",
+    "launch timed out",
+    "uncorrectable ecc",
+    "cublas_status_execution_failed",
+    "cudnn_status_execution_failed",
+)
+
+
+def choose_device(asked: str | None = None, require_gpu: bool = False) -> torch.device:
+    """The device named `asked` (cpu, cuda or mps), or else the first GPU that works, or else the CPU.
+
+    If a device that was asked for does not work, or none does under `require_gpu`, the error gives the cause.
+    """
+    if asked == "cpu":
+        return torch.device("cpu")
+    kinds = [asked] if asked else ["cuda", "mps"]
+    for kind in kinds:
+        if device_problem(kind) is None:
+            return torch.device(kind)
+    if not (asked or require_gpu):
+        return torch.device("cpu")
+    kind = asked or ("mps" if platform.system() == "Darwin" else "cuda")
+    raise BenchError(
+        f"PyTorch {torch.__version__} cannot use the {kind} device: {device_problem(kind)}. "
+        "Install a build and a driver that support it, or pass --device cpu."
+    )
+
+
+@cache
+def device_problem(kind: str) -> str | None:
+    """Why this PyTorch cannot compute on a `cuda` or `mps` device, or None if it can."""
+    backend: Any = torch.cuda if kind == "cuda" else torch.backends.mps
+    if not getattr(torch.backends, kind).is_built():
+        return f"this build has no support for {kind}"
+    # PyTorch gives the cause, such as an old driver or an old architecture, only as a warning.
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            if backend.is_available():
+                torch.ones(1, device=kind).add(1).item()  # A card can be listed and yet have no kernels.
+                return None
+            failure = "none was found"
+        except RuntimeError as error:
+            if is_out_of_memory(error):  # The card works, and is full for now.
+                return None
+            failure = str(error).partition("\n")[0]
+    return "; ".join(
+        " ".join(str(cause).split()).rstrip(".") for cause in [failure, *(w.message for w in caught)]
+    )
+
 
 def allocated_device(gpus: float, asked: str | None = None) -> torch.device:
-    """The device of a job that was given `gpus`. Ray counts Apple Silicon as a GPU too."""
-    if not gpus:
-        return torch.device("cpu")
-    usable = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
-    for kind in [asked] if asked else usable:
-        if usable[kind]:
-            return torch.device(kind)
-    raise BenchError(
-        f"A GPU was allocated, but PyTorch {torch.__version__} has no {asked or 'cuda or mps'} device. "
-        "Install a build that supports it, or pass --device cpu."
-    )
+    return choose_device(asked if gpus else "cpu", require_gpu=True)
+
+
+def to_device(tensor: Tensor, device: torch.device) -> Tensor:
+    """`tensor` on `device`, without waiting for a CUDA device to finish its queued work.
+
+    Apple Silicon may read the source of a non-blocking copy after it has been freed, so there the copy blocks.
+    """
+    return tensor.to(device, non_blocking=device.type == "cuda")
 
 
 @cache
@@ -36,20 +106,33 @@ def low_precision(device: torch.device) -> torch.dtype | None:
 
 
 def autocast(device: torch.device, enabled: bool) -> AbstractContextManager[Any]:
+    """Mixed precision in the device's 16-bit type, if it has one."""
     dtype = low_precision(device)
     return torch.autocast(device.type, dtype=dtype, enabled=enabled and dtype is not None)
 
 
 def synchronise(device: torch.device) -> None:
+    """Wait until `device` has finished its queued work."""
     if device.type != "cpu":
         torch.accelerator.synchronize()
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    phrases = ("out of memory", "can't allocate memory")  # The CPU and MPS raise plain RuntimeErrors.
-    return isinstance(error, MemoryError | torch.OutOfMemoryError) or (
-        isinstance(error, RuntimeError) and any(phrase in str(error) for phrase in phrases)
+    """Whether the same work might succeed in smaller pieces."""
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or _mentions(error, OUT_OF_MEMORY)
+
+
+def is_device_broken(error: BaseException | None) -> bool:
+    """Whether `error`, or one that led to it, makes every later CUDA call in this process fail."""
+    return error is not None and (
+        _mentions(error, BROKEN_DEVICE) or is_device_broken(error.__cause__ or error.__context__)
     )
+
+
+def _mentions(error: BaseException, phrases: tuple[str, ...]) -> bool:
+    # Only the first line counts: PyTorch's advice under every CUDA error mentions device-side assertions.
+    first_line = str(error).partition("\n")[0].lower()
+    return isinstance(error, RuntimeError) and any(phrase in first_line for phrase in phrases)
 
 
 def hardware(device: torch.device) -> Hardware:

@@ -1,67 +1,116 @@
-"""Turning prepared arrays into a network's inputs. The loop sees only the `Loader` interface."""
+"""Loaders, which turn prepared images or cached features into batches of a network's inputs."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from benchmark.api import Recipe
 from benchmark.training.augment.batched import augmented
+from benchmark.training.device import to_device
 from benchmark.training.networks import Normaliser, as_floats, resized
 
 if TYPE_CHECKING:
     from benchmark.training.augment.pipelines import Pipeline
 
 RESIDENT_SHARE = 0.25
-"""An array is kept on a GPU if it takes less than this share of the free memory."""
+"""An array is copied to a GPU if it takes less than this share of the free memory."""
+FEATURE_VALUES = 2**19
+"""How many feature values a CPU takes at a time, which is few enough to stay in its cache."""
+SHRINK_FIRST = 1.7
+"""Images stored at this multiple of the training size, or more, are shrunk before they are augmented."""
+
+
+def pass_size(size: int, device: torch.device) -> int:
+    """Images in one pass with no gradient: enough to fill a GPU, or few enough to stay in a CPU's cache."""
+    return max(8, 2**17 // max(size, 32) ** 2) * (1 if device.type == "cpu" else 16)
 
 
 @lru_cache(maxsize=6)
-def _array(path: Path, device: torch.device) -> Tensor:
+def _mapped(path: Path) -> Tensor:
     # Copy-on-write, because PyTorch has no read-only tensors. Nothing writes, so workers share the pages.
-    array = torch.from_numpy(np.load(path, mmap_mode="c"))
-    if device.type == "cuda" and array.nbytes < RESIDENT_SHARE * torch.cuda.mem_get_info()[0]:
-        return array.to(device)
-    return array
+    return torch.from_numpy(np.load(path, mmap_mode="c"))
+
+
+_resident: dict[Path, Tensor] = {}
+"""The one array that this process keeps on its GPU from job to job."""
+
+
+def release_arrays() -> None:
+    """Give back the GPU memory that is kept between jobs."""
+    _resident.clear()
+    torch.cuda.empty_cache()
+
+
+def _opened(path: Path, device: torch.device, resident: bool) -> Tensor:
+    array = _mapped(path)
+    if device.type != "cuda" or not resident:
+        return array
+    if path not in _resident:
+        release_arrays()
+        if array.nbytes < RESIDENT_SHARE * torch.cuda.mem_get_info(device)[0]:
+            _resident[path] = array.to(device)
+    return _resident.get(path, array)
+
+
+class IndexedArray:
+    """The rows `indices` of a .npy file, or all of them, read without copying the file.
+
+    A file that is small enough is kept on a CUDA device, unless `resident` is false.
+    """
+
+    def __init__(
+        self, path: Path, indices: Tensor | NDArray[Any] | None, device: torch.device, resident: bool = True
+    ) -> None:
+        self.data, self.device = _opened(path, device, resident), device
+        self.indices = (
+            torch.arange(len(self.data)) if indices is None else torch.tensor(np.asarray(indices)).long()
+        )
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def take(self, positions: Tensor, device: torch.device | None = None) -> Tensor:
+        """The rows at `positions` (a CPU tensor) within `indices`, on `device` or else on the array's own."""
+        return to_device(_select(self.data, self.indices[positions]), device or self.device)
+
+
+def _select(rows: Tensor, positions: Tensor) -> Tensor:
+    return rows.index_select(0, to_device(positions, rows.device))
 
 
 class Rows:
-    """Several prepared arrays read as one, without copying them."""
+    """Several prepared arrays read as one."""
 
     def __init__(self, paths: Sequence[Path], device: torch.device) -> None:
-        self.parts = [_array(path, device) for path in paths]
-        self.device = device
+        self.parts, self.device = [_mapped(path) for path in paths], device
+        self.data = self.parts[0] if len(self.parts) == 1 else torch.cat(self.parts)
 
     def __len__(self) -> int:
-        return sum(len(part) for part in self.parts)
+        return len(self.data)
 
-    def take(self, indices: Tensor) -> Tensor:
-        """The rows at `indices` (on the CPU, so that choosing among parts never waits for a GPU)."""
-        if len(self.parts) == 1:
-            return self._from(self.parts[0], indices)
-        rows = self.parts[0].new_empty((len(indices), *self.parts[0].shape[1:]), device=self.device)
-        for part in self.parts:
-            here = ((indices >= 0) & (indices < len(part))).nonzero()[:, 0]
-            rows.index_copy_(0, here.to(self.device, non_blocking=True), self._from(part, indices[here]))
-            indices = indices - len(part)
-        return rows
-
-    def _from(self, part: Tensor, indices: Tensor) -> Tensor:
-        chosen = part.index_select(0, indices.to(part.device, non_blocking=True))
-        return chosen.to(self.device, non_blocking=True)
+    def take(self, positions: Tensor, device: torch.device | None = None) -> Tensor:
+        return to_device(_select(self.data, positions), device or self.device)
 
 
 class Loader(ABC):
-    def __init__(self, rows: Rows, recipe: Recipe) -> None:
-        self.rows, self.recipe = rows, recipe
+    """Batches of inputs on the training device. `indices` are CPU tensors, from 0 to the loader's length."""
 
-    def __len__(self) -> int:
-        return len(self.rows)
+    mirrors = False
+    """Whether an input has a mirror image, for test-time augmentation."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def chunk_size(self, size: int) -> int:
+        """How many rows are best taken at a time."""
 
     @abstractmethod
     def eval_batch(self, indices: Tensor, size: int) -> Tensor:
@@ -73,20 +122,33 @@ class Loader(ABC):
 
 
 class PolicyLoader(Loader):
-    def __init__(self, rows: Rows, recipe: Recipe) -> None:
-        super().__init__(rows, recipe)
-        self.normalise = Normaliser(recipe.mean, recipe.std).to(rows.device)
-        self.coins = torch.rand(len(rows))
+    """Images that are augmented by the recipe's `policy`."""
+
+    mirrors = True
+
+    def __init__(self, array: IndexedArray | Rows, recipe: Recipe) -> None:
+        self.array, self.recipe, self.device = array, recipe, array.device
+        self.rows = array
+        self.normalise = Normaliser(recipe.mean, recipe.std).to(self.device)
+        self.coins = torch.rand(len(array))
+
+    def __len__(self) -> int:
+        return len(self.array)
+
+    def chunk_size(self, size: int) -> int:
+        return pass_size(size, self.device)
 
     def eval_batch(self, indices: Tensor, size: int) -> Tensor:
-        return self._inputs(as_floats(self.rows.take(indices)), size)
+        return self._inputs(as_floats(self.array.take(indices)), size)
 
     def train_batch(self, indices: Tensor, size: int, epoch: int) -> Tensor:
         policy, coins = self.recipe.policy, None
         if policy.flip == "alternate":
-            coins = ((self.coins[indices] + epoch % 2 / 2) % 1).to(self.rows.device, non_blocking=True)
-        images = augmented(as_floats(self.rows.take(indices)), policy, self.recipe.augment, coins)
-        return self._inputs(images, size)
+            coins = to_device((self.coins[indices] + epoch % 2 / 2) % 1, self.device)
+        pixels = self.array.take(indices)
+        if pixels.shape[1] >= SHRINK_FIRST * size:
+            pixels = _resized_pixels(pixels, size)
+        return self._inputs(augmented(as_floats(pixels), policy, self.recipe.augment, coins), size)
 
     def _inputs(self, images: Tensor, size: int) -> Tensor:
         inputs: Tensor = self.normalise(images, size)
@@ -94,43 +156,79 @@ class PolicyLoader(Loader):
 
 
 class PipelineLoader(PolicyLoader):
-    def __init__(self, rows: Rows, recipe: Recipe) -> None:
-        super().__init__(rows, recipe)
-        self.pipeline: Pipeline | None = None
+    """Images that are augmented by the recipe's albumentations transforms."""
+
+    pipeline: "Pipeline | None" = None
 
     def train_batch(self, indices: Tensor, size: int, epoch: int) -> Tensor:
-        from benchmark.training.augment.pipelines import (
-            Pipeline,  # Slow to import, and most recipes never need it.
-        )
+        # Imported late because it is slow to import, and most recipes never need it.
+        from benchmark.training.augment.pipelines import Pipeline
 
         if not (self.pipeline and self.pipeline.size == size):
             self.pipeline = Pipeline(self.recipe.albumentations or (), size, self.recipe.augment)
-        stored = self.rows.take(indices)
+        stored = self.array.take(indices)
         if stored.shape[1] < size:  # Enlarged as they are for scoring, and not by the pipeline's own filter.
-            stored = (resized(as_floats(stored), size) * 255).round().byte().permute(0, 2, 3, 1).contiguous()
+            stored = _resized_pixels(stored, size)
         pixels = self.pipeline(stored.cpu().numpy(), seed=int(torch.randint(2**62, ())))
-        return self._inputs(as_floats(torch.from_numpy(pixels).to(self.rows.device)), size)
+        return self._inputs(as_floats(to_device(torch.from_numpy(pixels), self.device)), size)
+
+
+def _resized_pixels(pixels: Tensor, size: int) -> Tensor:
+    """N×H×W×3 bytes at another size, by the filter that scoring uses."""
+    if pixels.is_cpu and pixels.shape[1] > size:  # Only a CPU can resize bytes, and there it is much faster.
+        return resized(pixels.permute(0, 3, 1, 2), size).permute(0, 2, 3, 1).contiguous()
+    return (resized(as_floats(pixels), size) * 255).round().byte().permute(0, 2, 3, 1).contiguous()
 
 
 class FeatureLoader(Loader):
-    """Cached features. Row j of `views` is an augmented view of image j modulo `viewed`."""
+    """Features that are already on the training device.
 
-    def __init__(self, rows: Rows, recipe: Recipe, views: Rows | None) -> None:
-        super().__init__(rows, recipe)
-        self.views, self.viewed = views, len(rows.parts[0])
+    Row j of `views` is an augmented view of row `view_of[j]` of `features`. While training, a row that has
+    views is replaced by a random one of them with the chance `recipe.augment`.
+    """
+
+    def __init__(
+        self, features: Any, recipe: Recipe, views: Any = None, view_of: Tensor | None = None
+    ) -> None:
+        if isinstance(features, Rows):
+            self.rows = features
+            if views is not None:
+                views, view_of = (
+                    views.data.to(features.device),
+                    torch.arange(len(views)) % len(features.parts[0]),
+                )
+            features = (features.parts[0] if len(features.parts) == 1 else features.data).to(features.device)
+        self.features, self.recipe, self.views, self.view_of = features, recipe, views, view_of
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+    def chunk_size(self, size: int) -> int:
+        return max(1, FEATURE_VALUES * (1 if self.features.is_cpu else 32) // self.features.shape[1])
 
     def eval_batch(self, indices: Tensor, size: int) -> Tensor:
-        return self.rows.take(indices)
+        return _select(self.features, indices).float()
 
     def train_batch(self, indices: Tensor, size: int, epoch: int) -> Tensor:
-        features = self.rows.take(indices)
-        if self.views is None:
+        features = self.eval_batch(indices, size)
+        if self.views is None or not self.recipe.augment:
             return features
-        offered = (len(self.views) - indices + self.viewed - 1) // self.viewed * (indices < self.viewed)
+        order, starts, counts = self._views_by_row
+        offered = counts[indices]
         swapped = ((torch.rand(len(indices)) < self.recipe.augment) & (offered > 0)).nonzero()[:, 0]
-        chosen = (indices + self.viewed * (torch.rand(len(indices)) * offered).long())[swapped]
-        return features.index_copy_(0, swapped.to(features.device), self.views.take(chosen))
+        chosen = order[(starts[indices] + (torch.rand(len(indices)) * offered).long())[swapped]]
+        return features.index_copy_(
+            0, to_device(swapped, features.device), _select(self.views, chosen).float()
+        )
+
+    @cached_property
+    def _views_by_row(self) -> tuple[Tensor, Tensor, Tensor]:
+        """The views sorted by their row, where each row's views start in that order, and how many it has."""
+        assert self.view_of is not None
+        view_of = self.view_of.cpu().long()
+        counts = view_of.bincount(minlength=len(self))
+        return view_of.argsort(stable=True), counts.cumsum(0) - counts, counts
 
 
-def image_loader(rows: Rows, recipe: Recipe) -> PolicyLoader:
-    return (PolicyLoader if recipe.albumentations is None else PipelineLoader)(rows, recipe)
+def image_loader(array: IndexedArray | Rows, recipe: Recipe) -> PolicyLoader:
+    return (PolicyLoader if recipe.albumentations is None else PipelineLoader)(array, recipe)

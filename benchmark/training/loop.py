@@ -9,37 +9,46 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from benchmark.api import Phase
-from benchmark.metrics.scores import score
+from benchmark.metrics.targets import Target
 from benchmark.store.records import Point, Scores, Training
 from benchmark.training import snapshots
-from benchmark.training.device import hardware, synchronise
-from benchmark.training.early_stopping import Steering
+from benchmark.training.device import hardware, synchronise, to_device
+from benchmark.training.early_stopping import EarlyStopping, adapted_dropout
 from benchmark.training.loaders import Loader
 from benchmark.training.monitor import Monitor
+from benchmark.training.optim.losses import TrainingLoss, balanced_weights
 from benchmark.training.optim.schedule import CURVE_POINTS, Timeline, rate
 from benchmark.training.seeds import Stream, reseed
-from benchmark.training.stepper import Stepper, pass_size, probabilities
+from benchmark.training.stepper import Stepper, predict_logits
 
 RATE_SAMPLES = 60
 
 
 class DivergedError(Exception):
-    """The loss or the outputs stopped being numbers."""
+    """The loss or the outputs became infinite or NaN."""
 
 
 @dataclass(frozen=True)
 class Examples:
+    """Inputs with their labels, which stay on the CPU.
+
+    Labels are N class numbers or, for multi-label data, N×classes booleans. Training labels may also be
+    N×classes probabilities.
+    """
+
     loader: Loader
     labels: Tensor
 
 
 @dataclass
-class Progress:
-    """All that a snapshot holds beside the stepper's state."""
+class LoopState:
+    """How far a training has come. A snapshot holds this, the stepper's state and that of early stopping."""
 
+    dropout: float
     step: int = 0
     seconds: float = 0
     step_seconds: float = 0
@@ -48,11 +57,17 @@ class Progress:
     kept: int = -1
     """The point of the curve whose weights are the result."""
     kept_scores: dict[str, Any] | None = None
+    kept_logits: Tensor | None = None
     kept_weights: dict[str, Tensor] | None = None
 
 
 @dataclass
 class Loop:
+    """One training. It runs in segments, each of which ends with an epoch or a phase.
+
+    With `curve`, validation is scored a few times along the way even if the recipe does not need it.
+    """
+
     stepper: Stepper
     train: Examples
     validation: Examples | None
@@ -60,18 +75,28 @@ class Loop:
     monitor: Monitor
     seed: int
     curve: bool
+    target: Target = field(default_factory=Target)
 
     def __post_init__(self) -> None:
         self.recipe = self.stepper.recipe
         self.timeline = Timeline(self.recipe, len(self.train.labels))
-        self.progress = Progress()
-        self.steering = Steering(self.recipe.dropout)
+        self.progress, self.stopping = LoopState(self.recipe.dropout), EarlyStopping()
         self.dropout = self.recipe.dropout
+        example = self.train.loader.eval_batch(torch.arange(2) % len(self.train.labels), self.recipe.size)
+        self.stepper.prepare(TrainingLoss(self.recipe, self.target, self.train.labels), example)
+        self.weights = (
+            balanced_weights(self.train.labels, self.target) if self.recipe.balanced_sampling else None
+        )
+
+    @property
+    def validation_logits(self) -> NDArray[np.float32] | None:
+        """The validation logits of the kept epoch, or None if the loop has no validation images."""
+        return None if self.progress.kept_logits is None else self.progress.kept_logits.numpy()
 
     def restore(self, snapshot: bytes) -> None:
         state = snapshots.unpack(snapshot)
         self.stepper.restore(state["stepper"])
-        self.progress, self.steering = Progress(**state["progress"]), Steering(**state["steering"])
+        self.progress, self.stopping = LoopState(**state["progress"]), EarlyStopping(**state["stopping"])
 
     def run(self) -> Training:
         progress, timeline = self.progress, self.timeline
@@ -80,9 +105,10 @@ class Loop:
             index = timeline.phase(progress.step)
             phase = self.recipe.phases[index]
             if index not in progress.phase_steps:
-                self.steering.start_phase(self.recipe.dropout if phase.dropout is None else phase.dropout)
-            if self.steering.dropout != self.dropout:
-                self.dropout = self.steering.dropout
+                self.stopping.start_phase()
+                progress.dropout = self.recipe.dropout if phase.dropout is None else phase.dropout
+            if progress.dropout != self.dropout:
+                self.dropout = progress.dropout
                 self.set_dropout(self.dropout)
             start, end = progress.step, timeline.segment_end(progress.step)
             loss, accuracy = self.train_steps(start, end, phase)
@@ -107,14 +133,14 @@ class Loop:
         epoch, first = divmod(start, timeline.epoch_steps)
         order = self._order(epoch)[first * batch : (first + end - start) * batch]
         reseed(self.seed, Stream.STEPS, start)  # Afresh each time, so that a snapshot need hold no generator.
-        stepper.network.train()
+        stepper.train()
         totals = torch.zeros(2, device=device)
         step = start
         # Small batches are augmented several at a time, which costs little more than one.
-        together = 4096 if self.recipe.probe else 2 * pass_size(size, device)
+        together = 2 * self.train.loader.chunk_size(size)
         for chunk in order.split(max(1, together // batch) * batch):
             inputs = self.train.loader.train_batch(chunk, size, epoch)
-            labels = self.train.labels[chunk].to(device, non_blocking=True)
+            labels = to_device(self.train.labels[chunk], device)
             began = time.perf_counter()
             for batch_inputs, batch_labels in zip(inputs.split(batch), labels.split(batch), strict=True):
                 totals += stepper.accumulate(batch_inputs, batch_labels, phase)
@@ -128,19 +154,18 @@ class Loop:
 
     def _order(self, epoch: int) -> Tensor:
         reseed(self.seed, Stream.ORDER, epoch)
-        labels, wanted = self.train.labels, self.timeline.epoch_steps * self.timeline.batch
-        counts = labels.bincount()[labels]
-        if self.recipe.balanced_sampling and counts.min() < counts.max():
-            return torch.multinomial(1 / counts.double(), wanted, replacement=True)
-        return torch.randperm(len(labels)).repeat(2)[:wanted]
+        weights, wanted = self.weights, self.timeline.epoch_steps * self.timeline.batch
+        if weights is not None and weights.min() < weights.max():
+            return torch.multinomial(weights, wanted, replacement=True)
+        return torch.randperm(len(self.train.labels)).repeat(2)[:wanted]
 
     def _close_segment(self, start: int, index: int, loss: float, accuracy: float) -> None:
         progress, timeline, recipe = self.progress, self.timeline, self.recipe
         end, size = progress.step, recipe.phases[index].size or recipe.size
         last = end == timeline.steps
-        steers = recipe.needs_validation and (last or end % timeline.epoch_steps == 0)
+        guides = recipe.needs_validation and (last or end % timeline.epoch_steps == 0)
         drawn = self.curve and end * CURVE_POINTS // timeline.steps > start * CURVE_POINTS // timeline.steps
-        scores = self._validate(size) if last or steers or drawn else None
+        logits, scores = self._validate(size) if last or guides or drawn else (None, None)
         point = Point(
             epoch=round(end / timeline.epoch_steps, 4),
             phase=index,
@@ -154,31 +179,41 @@ class Loop:
         progress.curve.append(point.model_dump())
         if scores is None:
             return
-        if steers:
-            self.steering.observe(recipe, loss, scores.log_loss)
-            if self.steering.stops(recipe):
-                progress.step = timeline.steps
-            elif self.steering.leaves_phase(recipe):
-                progress.step = timeline.phase_ends[index]
+        if guides:
+            self._follow_losses(index, loss, scores.log_loss)
         keeps_best = recipe.stopping and recipe.stopping.keep_best
-        if not keeps_best or (steers and self.steering.stale_epochs == 0):
-            progress.kept, progress.kept_scores = len(progress.curve) - 1, scores.model_dump()
+        if not keeps_best or (guides and self.stopping.stale_epochs == 0):
+            progress.kept, progress.kept_logits = len(progress.curve) - 1, logits
+            progress.kept_scores = scores.model_dump()
             if keeps_best:
                 progress.kept_weights = {k: v.clone() for k, v in self.stepper.network.state_dict().items()}
 
-    def _validate(self, size: int) -> Scores | None:
-        if self.validation is None:
-            return None
-        found = probabilities(self.stepper, self.validation.loader, size, self.monitor.heartbeat, exact=False)
-        if not np.isfinite(found).all():
+    def _follow_losses(self, phase: int, train_loss: float, validation_loss: float) -> None:
+        """Apply adaptive dropout and early stopping at the end of an epoch."""
+        progress, recipe = self.progress, self.recipe
+        trend = self.stopping.observe(train_loss, validation_loss)
+        if recipe.adaptive_dropout:
+            progress.dropout = adapted_dropout(progress.dropout, trend, recipe.adaptive_dropout)
+        if recipe.stopping and self.stopping.stops(recipe.stopping):
+            progress.step = self.timeline.steps
+        elif recipe.stopping and self.stopping.leaves_phase(recipe.stopping):
+            progress.step = self.timeline.phase_ends[phase]
+
+    def _validate(self, size: int) -> tuple[Tensor | None, Scores | None]:
+        if self.validation is None or not len(self.validation.labels):
+            return None, None
+        logits = predict_logits(
+            self.stepper, self.validation.loader, size, self.monitor.heartbeat, exact=False
+        )
+        if not np.isfinite(logits).all():
             raise DivergedError("The network's outputs stopped being finite.")
-        return score(found, self.validation.labels.numpy())
+        return torch.from_numpy(logits), self.target.score(logits, self.validation.labels.numpy())
 
     def _snapshot(self) -> None:
         state = {
             "stepper": self.stepper.state(),
             "progress": vars(self.progress),
-            "steering": asdict(self.steering),
+            "stopping": asdict(self.stopping),
         }
         with suppress(TypeError):  # A user's optimiser may hold state that only a pickle could store.
             self.monitor.keep(snapshots.pack(state))

@@ -1,4 +1,4 @@
-"""One optimisation step, and one pass of scoring."""
+"""One optimisation step: the gradient of a batch, and the update. Also one pass of scoring."""
 
 from collections.abc import Callable
 from itertools import pairwise
@@ -11,30 +11,45 @@ from torch import Tensor, nn
 
 from benchmark.api import Phase, Recipe
 from benchmark.errors import PluginError
-from benchmark.training.augment.batched import mixed
-from benchmark.training.device import autocast, low_precision
-from benchmark.training.loaders import Loader
+from benchmark.training.augment.batched import mixed, mixed_labels
+from benchmark.training.device import autocast, is_out_of_memory, low_precision
+from benchmark.training.layers import Layer, freeze, trace_layers
+from benchmark.training.loaders import Loader, pass_size  # noqa: F401
 from benchmark.training.networks import outputs
-from benchmark.training.optim.optimisers import make_loss, make_optimisers
+from benchmark.training.optim.losses import TrainingLoss
+from benchmark.training.optim.optimisers import make_optimisers
 
-
-def pass_size(size: int, device: torch.device) -> int:
-    """Images in one pass with no gradient: enough to fill a GPU, or few enough to stay in a CPU's cache."""
-    return max(8, 2**17 // max(size, 32) ** 2) * (1 if device.type == "cpu" else 16)
+LOSS_SCALING = {"init_scale": 256.0, "growth_interval": 100, "backoff_factor": 0.25}
+"""For float16. PyTorch starts at 65,536 and skips steps until the scale fits, which a short trial cannot
+afford, so the scale starts low and grows sooner."""
 
 
 class Stepper:
-    """Never waits for the device, so a GPU's queue stays full."""
+    """A network with its loss and optimisers. No step waits for the device, so a GPU's queue stays full.
+
+    `micro_batch` is the most images in one pass, where a whole batch does not fit in memory.
+    """
 
     def __init__(self, network: nn.Module, recipe: Recipe, device: torch.device, micro_batch: int | None):
         self.network, self.recipe, self.device, self.micro_batch = network, recipe, device, micro_batch
-        self.optimisers = make_optimisers(network, recipe)
-        self.loss = make_loss(recipe)
-        if isinstance(self.loss, nn.Module):
-            self.loss.to(device)
-        scaled = recipe.mixed_precision and low_precision(device) == torch.float16
-        self.scaler = torch.amp.GradScaler(device.type, enabled=scaled)
-        self.parameters = list(network.parameters())
+        self.scaled = recipe.mixed_precision and low_precision(device) == torch.float16
+        self.scaler = torch.amp.GradScaler(device.type, enabled=self.scaled, **LOSS_SCALING)
+
+    def prepare(self, loss: TrainingLoss, example: Tensor) -> None:
+        """Freeze layers and make the optimisers. `Loop` calls this, with a small batch of inputs."""
+        recipe = self.recipe
+        layers: list[Layer] = [list(self.network.parameters())]
+        if recipe.frozen or recipe.optimiser.layer_decay < 1 or recipe.optimiser.name == "muon":
+            layers = trace_layers(self.network, example)
+        self.frozen_norms = freeze(self.network, layers[: int(recipe.frozen * len(layers))])
+        self.loss, self.optimisers = loss.to(self.device), make_optimisers(layers, recipe)
+        self.parameters = [parameter for parameter in self.network.parameters() if parameter.requires_grad]
+
+    def train(self) -> None:
+        """Put the network in training mode, except for the statistics of its frozen layers."""
+        self.network.train()
+        for module in self.frozen_norms:
+            module.eval()
 
     def accumulate(self, inputs: Tensor, labels: Tensor, phase: Phase) -> Tensor:
         """Take the gradient of one batch, and return its loss and accuracy."""
@@ -58,13 +73,10 @@ class Stepper:
     ) -> Tensor:
         with autocast(self.device, self.recipe.mixed_precision):
             logits = self.network(inputs[rows]).float()
-        target = labels
-        if shares:
-            hot = nn.functional.one_hot(labels, logits.shape[1])
-            target = torch.stack([hot.roll(k, 0) * share[:, None] for k, share in enumerate(shares)]).sum(0)
+        target = mixed_labels(labels, shares, logits.shape[1]) if shares else labels
         loss = self.loss(logits, target[rows]) * weight
-        self.scaler.scale(loss).backward()
-        hits = (logits.argmax(1) == labels[rows]).sum()
+        self.scaler.scale(loss * self.loss.gradient_scale).backward()
+        hits = self.loss.correct(logits, labels[rows]).sum()
         return torch.stack([loss.detach(), hits / len(inputs)])
 
     def update(self, rate: float) -> None:
@@ -72,7 +84,7 @@ class Stepper:
         if self.recipe.clip:
             for optimiser in self.optimisers:
                 self.scaler.unscale_(optimiser)
-            nn.utils.clip_grad_norm_(self.parameters, self.recipe.clip, foreach=True)
+            nn.utils.clip_grad_norm_(self.parameters, self.recipe.clip)
         for optimiser in self.optimisers:
             for group in optimiser.param_groups:
                 group["lr"] = group["peak_lr"] * rate
@@ -90,7 +102,8 @@ class Stepper:
 
     def restore(self, state: dict[str, Any]) -> None:
         self.network.load_state_dict(state["network"])
-        self.scaler.load_state_dict(state["scaler"])
+        if state["scaler"]:  # It is empty if the training began on a device that does not use float16.
+            self.scaler.load_state_dict(state["scaler"])
         for optimiser, saved in zip(self.optimisers, state["optimisers"], strict=True):
             optimiser.load_state_dict(saved)
 
@@ -104,16 +117,23 @@ def infer(
     heartbeat: Callable[[], None],
     tta: bool = False,
 ) -> Tensor:
-    """The network's outputs for the inputs at `indices`, on the CPU."""
+    """The network's outputs for the inputs at `indices`, on the CPU. The batch halves until it fits in memory."""
     network.eval()
-    found = []
-    for chunk in indices.split(batch):
-        found.append(outputs(network, inputs(chunk), tta))
+    found, done = [], 0
+    while done < len(indices) or not found:
+        chunk = indices[done : done + batch]
+        try:
+            found.append(outputs(network, inputs(chunk), tta))
+            done += len(chunk)
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error) or len(chunk) <= 1:
+                raise
+            batch = len(chunk) // 2
         heartbeat()
     return torch.cat(found).cpu()
 
 
-def probabilities(
+def predict_logits(
     stepper: Stepper,
     loader: Loader,
     size: int,
@@ -121,19 +141,26 @@ def probabilities(
     exact: bool,
     indices: Tensor | None = None,
 ) -> NDArray[np.float32]:
-    """`exact` keeps to float32, so that any device reproduces the predictions."""
-    recipe, device = stepper.recipe, stepper.device
-    batch = 4096 if recipe.probe else stepper.micro_batch or pass_size(size, device)
+    """The logits of the loader's rows, or of those at `indices`.
+
+    `exact` keeps to float32, so that any device reproduces the predictions.
+    """
+    recipe = stepper.recipe
+    batch = stepper.micro_batch or loader.chunk_size(size)
     indices = torch.arange(len(loader)) if indices is None else indices
-    with autocast(device, recipe.mixed_precision and not exact):
-        tta = recipe.tta and not recipe.probe
-        logits = infer(
+    with autocast(stepper.device, recipe.mixed_precision and not exact):
+        tta = recipe.tta and loader.mirrors
+        return infer(
             stepper.network, lambda rows: loader.eval_batch(rows, size), indices, batch, heartbeat, tta
-        )
-    return logits.softmax(1).numpy()
+        ).numpy()
+
+
+def probabilities(*arguments: Any, **options: Any) -> NDArray[np.float32]:
+    return torch.from_numpy(predict_logits(*arguments, **options)).softmax(1).numpy()
 
 
 def check_outputs(network: nn.Module, inputs: Tensor, classes: int) -> None:
+    """Refuse a network that does not return one logit for each image and class."""
     network.eval()
     with torch.no_grad():
         found = network(inputs)

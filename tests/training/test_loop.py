@@ -8,7 +8,7 @@ import torch
 from benchmark.api import Phase
 from benchmark.jobs.features import LinearAsConvolution
 from benchmark.training.monitor import Unwatched
-from benchmark.training.optim.optimisers import orthogonalised
+from benchmark.training.optim.muon import orthogonalised
 from tests.support.jobs import carry_out, make_job, make_setup
 
 

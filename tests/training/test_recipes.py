@@ -3,9 +3,10 @@
 import pytest
 import torch
 
-from benchmark.api import AdaptiveDropout, Recipe, Schedule, Stopping, Task
+from benchmark.api import AdaptiveDropout, Schedule, Stopping, Task
+from benchmark.errors import BenchError
 from benchmark.registry import load_model
-from benchmark.training.early_stopping import Steering
+from benchmark.training.early_stopping import EarlyStopping, adapted_dropout
 from benchmark.training.optim.schedule import Timeline, rate
 
 CIFAR = Task(classes=100, train_images=50_000, image_size=32)
@@ -90,27 +91,47 @@ def test_another_optimiser_brings_its_own_rate_and_settings():
     assert recipe_of("speednet", REPTILES, optimiser="adam", lr=0.02).lr == 0.02
 
 
-def follow(recipe, losses, dropout=0.2):
-    steering = Steering(dropout)
+def test_a_fine_tuning_rate_stays_low_with_another_optimiser():
+    gentle = recipe_of("small-cnn", REPTILES, lr=1e-4, optimiser={"layer_decay": 0.1})
+    changed = gentle.updated({"optimiser": "sgd"}, "test")
+    assert (changed.lr, changed.optimiser.layer_decay) == (0.005, 0.1)
+
+
+@pytest.mark.parametrize("name", ["resnet10-cifar", "speednet", "small-cnn", PROGRESSIVE])
+def test_setting_a_value_to_what_it_is_changes_nothing(name):
+    recipe = recipe_of(name, CIFAR)
+    for key, value in recipe.model_dump().items():
+        parts = [{part: value[part]} for part in value] if isinstance(value, dict) else []
+        assert all(recipe.updated({key: change}, "test") == recipe for change in [value, *parts])
+
+
+def test_a_policy_replaces_albumentations_only_when_asked_to():
+    with pytest.raises(BenchError, match="set albumentations to null"):
+        recipe_of("resnet10-cifar", CIFAR, policy={"rotate": 10})
+    assert recipe_of("resnet10-cifar", CIFAR, policy={"rotate": 10}, albumentations=None).policy.rotate == 10
+
+
+def follow(losses):
+    stopping = EarlyStopping()
     for train, validation in losses:
-        steering.observe(recipe, train, validation)
-        yield steering
+        yield stopping, stopping.observe(train, validation)
 
 
 def test_training_stops_after_its_patience_with_no_better_loss():
-    recipe = Recipe(stopping=Stopping(patience=3))
     losses = [(1, loss) for loss in (1, 1.1, 1.2, 0.9, 0.9, 1, 0.95)]
-    assert [state.stops(recipe) for state in follow(recipe, losses)] == [False] * 6 + [True]
+    assert [state.stops(Stopping(patience=3)) for state, _ in follow(losses)] == [False] * 6 + [True]
 
 
 def test_two_epochs_running_of_overfitting_end_a_phase():
-    recipe = Recipe(stopping=Stopping(phase_patience=2))
     losses = [(1, 1), (0.9, 1.1), (1, 1.2), (0.9, 1.3), (0.8, 1.4)]
-    assert [state.leaves_phase(recipe) for state in follow(recipe, losses)] == [False] * 4 + [True]
+    rule = Stopping(phase_patience=2)
+    assert [state.leaves_phase(rule) for state, _ in follow(losses)] == [False] * 4 + [True]
 
 
 def test_adaptive_dropout_moves_by_its_rule_within_its_bounds():
-    recipe = Recipe(adaptive_dropout=AdaptiveDropout())
+    def dropouts(dropout, losses):
+        return [dropout := adapted_dropout(dropout, trend, AdaptiveDropout()) for _, trend in follow(losses)]
+
     losses = [(1, 1), (0.9, 1.1), (0.8, 1.2), (0.7, 1.1), (0.8, 1.2), (0.9, 1.1)]
-    assert [state.dropout for state in follow(recipe, losses, 0.45)] == [0.45, 0.5, 0.5, 0.5, 0.45, 0.45]
-    assert [state.dropout for state in follow(recipe, [(1, 1), (2, 2), (3, 3)], 0.15)] == [0.15, 0.1, 0.1]
+    assert dropouts(0.45, losses) == [0.45, 0.5, 0.5, 0.5, 0.45, 0.45]
+    assert dropouts(0.15, [(1, 1), (2, 2), (3, 3)]) == [0.15, 0.1, 0.1]

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from benchmark.api import Phase, Policy
+from benchmark.training.device import to_device
 
 LUMINANCE = (0.299, 0.587, 0.114)
 GRID_EDGES = {"reflect": "reflection", "nearest": "border"}
@@ -60,7 +61,7 @@ def mixed(inputs: Tensor, phase: Phase) -> tuple[Tensor, list[Tensor]]:
             continue
         concentration = torch.tensor(alpha)
         taken = torch.distributions.Beta(concentration, concentration).sample(shares[0].shape)
-        taken = taken.to(inputs.device, non_blocking=True)
+        taken = to_device(taken, inputs.device)
         if cut:
             boxes = _boxes(inputs, taken.sqrt())
             inputs, taken = torch.where(boxes, inputs.roll(1, 0), inputs), boxes.float().mean((1, 2, 3))
@@ -72,6 +73,13 @@ def mixed(inputs: Tensor, phase: Phase) -> tuple[Tensor, list[Tensor]]:
             for own, other in zip([*shares, none], [none, *shares], strict=True)
         ]
     return inputs, shares
+
+
+def mixed_labels(labels: Tensor, shares: list[Tensor], classes: int) -> Tensor:
+    """The N×classes probabilities that go with the inputs from `mixed`."""
+    if labels.ndim == 1:
+        labels = labels[:, None] == torch.arange(classes, device=labels.device)
+    return torch.stack([labels.roll(k, 0) * share[:, None] for k, share in enumerate(shares)]).sum(0)
 
 
 def _each(values: Tensor) -> Tensor:
