@@ -14,7 +14,7 @@ from torch import Tensor
 
 from benchmark.api import Phase
 from benchmark.metrics.targets import Target
-from benchmark.store.records import Point, Scores, Training
+from benchmark.store.records import Point, Training
 from benchmark.training import snapshots
 from benchmark.training.device import hardware, synchronise, to_device
 from benchmark.training.early_stopping import EarlyStopping, adapted_dropout
@@ -56,7 +56,6 @@ class LoopState:
     curve: list[dict[str, Any]] = field(default_factory=list)
     kept: int = -1
     """The point of the curve whose weights are the result."""
-    kept_scores: dict[str, Any] | None = None
     kept_logits: Tensor | None = None
     kept_weights: dict[str, Tensor] | None = None
 
@@ -165,7 +164,11 @@ class Loop:
         last = end == timeline.steps
         guides = recipe.needs_validation and (last or end % timeline.epoch_steps == 0)
         drawn = self.curve and end * CURVE_POINTS // timeline.steps > start * CURVE_POINTS // timeline.steps
-        logits, scores = self._validate(size) if last or guides or drawn else (None, None)
+        logits = self._validate(size) if last or guides or drawn else None
+        validation_loss = validation_accuracy = None
+        if logits is not None:
+            validation_loss = float(self.target.losses(logits, self._validation_labels).mean())
+            validation_accuracy = self.target.value(logits, self._validation_labels, "accuracy")
         point = Point(
             epoch=round(end / timeline.epoch_steps, 4),
             phase=index,
@@ -173,18 +176,17 @@ class Loop:
             dropout=self.dropout,
             train_loss=round(loss, 5),
             train_accuracy=round(accuracy, 5),
-            validation_loss=scores.log_loss if scores else None,
-            validation_accuracy=scores.accuracy if scores else None,
+            validation_loss=validation_loss,
+            validation_accuracy=validation_accuracy,
         )
         progress.curve.append(point.model_dump())
-        if scores is None:
+        if logits is None or validation_loss is None:
             return
         if guides:
-            self._follow_losses(index, loss, scores.log_loss)
+            self._follow_losses(index, loss, validation_loss)
         keeps_best = recipe.stopping and recipe.stopping.keep_best
         if not keeps_best or (guides and self.stopping.stale_epochs == 0):
-            progress.kept, progress.kept_logits = len(progress.curve) - 1, logits
-            progress.kept_scores = scores.model_dump()
+            progress.kept, progress.kept_logits = len(progress.curve) - 1, torch.from_numpy(logits)
             if keeps_best:
                 progress.kept_weights = {k: v.clone() for k, v in self.stepper.network.state_dict().items()}
 
@@ -199,15 +201,20 @@ class Loop:
         elif recipe.stopping and self.stopping.leaves_phase(recipe.stopping):
             progress.step = self.timeline.phase_ends[phase]
 
-    def _validate(self, size: int) -> tuple[Tensor | None, Scores | None]:
+    def _validate(self, size: int) -> NDArray[np.float32] | None:
         if self.validation is None or not len(self.validation.labels):
-            return None, None
+            return None
         logits = predict_logits(
             self.stepper, self.validation.loader, size, self.monitor.heartbeat, exact=False
         )
         if not np.isfinite(logits).all():
             raise DivergedError("The network's outputs stopped being finite.")
-        return torch.from_numpy(logits), self.target.score(logits, self.validation.labels.numpy())
+        return logits
+
+    @property
+    def _validation_labels(self) -> NDArray[Any]:
+        assert self.validation is not None
+        return self.validation.labels.numpy()
 
     def _snapshot(self) -> None:
         state = {
@@ -230,6 +237,7 @@ class Loop:
             )
             for step in steps
         ]
+        logits = self.validation_logits
         return Training(
             epochs=recipe.epochs,
             seed=self.seed,
@@ -239,7 +247,7 @@ class Loop:
             rates=rates,
             kept_epoch=curve[progress.kept].epoch,
             size=curve[progress.kept].size,
-            validation=Scores(**progress.kept_scores) if progress.kept_scores else None,
+            validation=None if logits is None else self.target.score(logits, self._validation_labels),
             hardware=hardware(self.stepper.device),
             micro_batch=self.stepper.micro_batch,
         )
