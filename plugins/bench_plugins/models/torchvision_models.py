@@ -41,23 +41,22 @@ class Torchvision(LibraryModel):
         )
 
     def download(self) -> Path:
-        from torch import hub
+        from bench_plugins.networks.checkpoints import url_weights
 
-        url = self._published().url
-        path = Path(hub.get_dir(), "checkpoints", url.rpartition("/")[2])
-        if not path.exists():
-            hub.load_state_dict_from_url(url, progress=False, check_hash=True, weights_only=True)
-        return path
+        return url_weights(self._published().url)
 
     def build(self, task: Task, recipe: Recipe) -> "nn.Module":
         from torchvision import models
 
-        from bench_plugins.networks.torchvision_heads import replace_head
+        from bench_plugins.networks.torchvision_heads import adapt_for_training, replace_head
 
-        arguments = {}
+        arguments: dict[str, Any] = {}
         if self.architecture in WITH_AUXILIARY_HEADS:
             arguments = {"aux_logits": False, "init_weights": True, "transform_input": self.pretrained}
+        elif self.architecture.startswith("vit"):
+            arguments = {"image_size": self.expected().size}  # vit_h_14 was published at 518 px.
         network: nn.Module = models.get_model(self.architecture, **arguments)
+        adapt_for_training(network)
         replace_head(network, None if recipe.probe else task.classes, recipe.dropout)
         return network
 

@@ -15,14 +15,28 @@ from benchmark.errors import WeightsError
 State = dict[str, Tensor]
 
 
+def url_weights(url: str) -> Path:
+    """The file at `url` in PyTorch's cache, downloaded and checked against the hash in its name if need be."""
+    path = Path(torch.hub.get_dir(), "checkpoints", url.rpartition("/")[2])
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        named = torch.hub.HASH_REGEX.search(path.name)
+        torch.hub.download_url_to_file(url, str(path), named[1] if named else None, progress=False)
+    return path
+
+
 def read_checkpoint(path: Path) -> State:
+    """The tensors of a .safetensors file, a state dict, or a training checkpoint that holds one."""
     try:
         if path.suffix.lower() == ".safetensors":
             return safetensors.torch.load_file(path)
-        state: State = torch.load(path, map_location="cpu", weights_only=True)
+        saved = torch.load(path, map_location="cpu", weights_only=True)
     except (SafetensorError, pickle.UnpicklingError, RuntimeError, EOFError):
-        raise WeightsError(f"{path} is neither a .safetensors file nor a PyTorch state dict.") from None
-    return state
+        saved = None
+    if not isinstance(saved, dict):
+        raise WeightsError(f"{path} is neither a .safetensors file nor a PyTorch state dict.")
+    state = next((saved[key] for key in ("state_dict", "model") if isinstance(saved.get(key), dict)), saved)
+    return dict(state)
 
 
 def timm_converted(state: State, network: nn.Module) -> State:

@@ -1,6 +1,27 @@
-"""Giving a torchvision classifier a new head."""
+"""Fitting a torchvision classifier to a new task."""
 
 from torch import nn
+from torchvision.models import MNASNet
+
+NORM_MOMENTUM = 0.1
+
+
+class UnversionedMnasNet(MNASNet):  # type: ignore[misc]
+    """MNASNet itself refuses weights that lack PyTorch's version metadata, as every safetensors file does."""
+
+    _load_from_state_dict = nn.Module._load_from_state_dict
+
+
+def adapt_for_training(network: nn.Module) -> None:
+    """Let the network load its own saved weights, and its BatchNorm statistics follow a short training.
+
+    Some networks keep the momentum of an ImageNet run, which averages over hundreds or thousands of steps.
+    """
+    if isinstance(network, MNASNet):
+        network.__class__ = UnversionedMnasNet
+    for module in network.modules():
+        if isinstance(module, nn.BatchNorm2d):
+            module.momentum = NORM_MOMENTUM
 
 
 class Head(nn.Sequential):
