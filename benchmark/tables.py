@@ -21,7 +21,7 @@ _LATEX = {
 
 
 @dataclass(frozen=True)
-class Column:
+class GridColumn:
     header: str
     cells: list[str]
     text: bool = False
@@ -35,7 +35,7 @@ class Column:
 @dataclass(frozen=True)
 class Grid:
     title: str
-    columns: list[Column]
+    columns: list[GridColumn]
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -108,21 +108,21 @@ def _chopped(text: str, width: int) -> list[str]:
     return [text] if cell_len(text) <= width else chop_cells(text, width)
 
 
-def _width(column: Column) -> int:
+def _width(column: GridColumn) -> int:
     return max(cell_len(one_line(cell)) for cell in [column.header, *column.cells])
 
 
-def _parts(columns: list[Column], width: int) -> list[list[Column]]:
+def _parts(columns: list[GridColumn], width: int) -> list[list[GridColumn]]:
     """The columns in as many tables as `width` needs."""
     if sum(_width(column) + len(GAP) for column in columns) - len(GAP) <= width:
         return [columns] if columns else []
     keys = [column for column in columns if column.key]
 
-    def needs(part: list[Column]) -> int:
+    def needs(part: list[GridColumn]) -> int:
         sizes = (min(_width(column), NARROWEST_NAME) if column.key else _width(column) for column in part)
         return sum(sizes) + len(GAP) * (len(part) - 1)
 
-    parts: list[list[Column]] = [[]]
+    parts: list[list[GridColumn]] = [[]]
     for column in columns:
         due = (column.starts_part and len(parts) == 1) or needs([*parts[-1], column]) > width
         if due and any(not other.key for other in parts[-1]):
@@ -131,7 +131,7 @@ def _parts(columns: list[Column], width: int) -> list[list[Column]]:
     return parts
 
 
-def _lines(columns: list[Column], width: int) -> list[str]:
+def _lines(columns: list[GridColumn], width: int) -> list[str]:
     widths = [_width(column) for column in columns]
     # Names give way first, and then whatever is widest.
     for index in sorted(range(len(columns)), key=lambda index: (not columns[index].key, -widths[index])):
@@ -153,3 +153,6 @@ def _lines(columns: list[Column], width: int) -> list[str]:
             start += size + len(GAP)
         lines += [line.rstrip()] if line.strip() else []
     return lines
+
+
+Column = GridColumn

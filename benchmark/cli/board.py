@@ -29,7 +29,7 @@ ModelsOption = Annotated[
 ]
 TrackOption = Annotated[Literal["scratch", "pretrained"] | None, typer.Option(help="Only this track.")]
 MetricOption = Annotated[
-    Literal["accuracy", "balanced_accuracy", "macro_f1"] | None,
+    Literal["accuracy", "balanced_accuracy", "macro_f1", "auc", "average_precision"] | None,
     typer.Option(help="The score to judge by. Default: the objective of the search."),
 ]
 AllOption = Annotated[bool, typer.Option("--all", help="Include entries that a newer run has replaced.")]

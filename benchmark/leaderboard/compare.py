@@ -9,11 +9,11 @@ from benchmark.errors import BenchError
 from benchmark.leaderboard.eval_set import EvalSets
 from benchmark.leaderboard.lookup import find_entry
 from benchmark.leaderboard.render.views import remarks, unequal_budgets
-from benchmark.leaderboard.row import Row
+from benchmark.leaderboard.row import BoardRow, measure_rows
 from benchmark.leaderboard.stats.uncertainty import ALPHA, Difference, difference
 from benchmark.store.records import Entry, Objective
 from benchmark.store.results import Results
-from benchmark.tables import Column, Grid
+from benchmark.tables import Grid, GridColumn
 from benchmark.units import METRIC_NAMES, percent, plural, points
 
 CLASSES_SHOWN = 10
@@ -23,8 +23,8 @@ CLASSES_SHOWN = 10
 class Comparison:
     """`a` less `b`."""
 
-    a: Row
-    b: Row
+    a: BoardRow
+    b: BoardRow
     difference: Difference
 
     def classes(self) -> list[dict[str, Any]]:
@@ -32,7 +32,7 @@ class Comparison:
         eval_set = self.a.eval_set
         assert eval_set
         both = [self.a.predictions(), self.b.predictions()]
-        size, sample = len(eval_set.classes), eval_set.samples[self.a.metric]
+        size, sample = len(eval_set.classes), eval_set.scorer(self.a.metric)
         support = np.bincount(eval_set.labels, minlength=size)
         shares, recalls = [], []
         for predicted in both:
@@ -85,20 +85,20 @@ class Comparison:
             assumed = ["one seed, so the deviation between seeds is assumed"] * (len(row.finals) == 1)
             notes += [f"{side}: {remark}." for remark in remarks(row) + assumed]
         summary = [
-            Column("", ["A", "B"], text=True),
-            Column("Entry", [row.name for row in rows], text=True, key=True),
-            Column(METRIC_NAMES[self.a.metric], [percent(row.facts["score"], 2) for row in rows]),
-            Column("Seeds", [str(len(row.finals)) for row in rows]),
-            Column("Id", [row.entry.id for row in rows], text=True),
+            GridColumn("", ["A", "B"], text=True),
+            GridColumn("Entry", [row.name for row in rows], text=True, key=True),
+            GridColumn(METRIC_NAMES[self.a.metric], [percent(row.facts["score"], 2) for row in rows]),
+            GridColumn("Seeds", [str(len(row.finals)) for row in rows]),
+            GridColumn("Id", [row.entry.id for row in rows], text=True),
         ]
         classes = [each for each in self.classes() if abs(each["difference"]) > 1e-12]
         shown, rest = classes[:CLASSES_SHOWN], classes[CLASSES_SHOWN:]
         by_class = [
-            Column("Class", [each["class"] for each in shown], text=True, key=True),
-            Column("Images", [str(each["images"]) for each in shown]),
-            Column("Recall A", [percent(each["recall_a"]) for each in shown]),
-            Column("Recall B", [percent(each["recall_b"]) for each in shown]),
-            Column("Points of A − B", [points(each["difference"]) for each in shown]),
+            GridColumn("Class", [each["class"] for each in shown], text=True, key=True),
+            GridColumn("Images", [str(each["images"]) for each in shown]),
+            GridColumn("Recall A", [percent(each["recall_a"]) for each in shown]),
+            GridColumn("Recall B", [percent(each["recall_b"]) for each in shown]),
+            GridColumn("Points of A − B", [points(each["difference"]) for each in shown]),
         ]
         others = f"{plural(len(rest), 'other class')}: {points(sum(each['difference'] for each in rest))}."
         breakdown = Grid("The classes that account for it", by_class, [others] if rest else [])
@@ -113,16 +113,16 @@ def compare_entries(results: Results, a: str, b: str, metric: Objective | None =
     return Comparison(first, second, paired(first, second))
 
 
-def measured_alike(entries: list[tuple[Results, Entry]], metric: Objective) -> list[Row]:
-    rows, eval_sets = [Row(entry, results, metric) for results, entry in entries], EvalSets()
+def measured_alike(entries: list[tuple[Results, Entry]], metric: Objective) -> list[BoardRow]:
+    rows = [BoardRow(entry, results, metric) for results, entry in entries]
+    measure_rows(rows, metric, EvalSets())
     for row in rows:
-        row.measure(eval_sets)
         if not row.estimate:
             raise BenchError(f"{row.name} has no test score ({'; '.join(remarks(row)) or row.status}).")
     return rows
 
 
-def paired(first: Row, second: Row) -> Difference:
+def paired(first: BoardRow, second: BoardRow) -> Difference:
     assert first.estimate
     assert second.estimate
     return difference(first.estimate, second.estimate)

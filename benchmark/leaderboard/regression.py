@@ -10,10 +10,10 @@ from benchmark.errors import BenchError
 from benchmark.leaderboard.board import load_board
 from benchmark.leaderboard.compare import difference_keys, measured_alike, paired
 from benchmark.leaderboard.render.views import remarks, unequal_budgets
-from benchmark.leaderboard.row import Row
+from benchmark.leaderboard.row import BoardRow
 from benchmark.leaderboard.stats.uncertainty import ALPHA, Difference, holm
 from benchmark.store.records import Objective
-from benchmark.tables import Column, Grid
+from benchmark.tables import Grid, GridColumn
 from benchmark.units import MISSING, percent, plural, points
 
 
@@ -21,8 +21,8 @@ from benchmark.units import MISSING, percent, plural, points
 class Change:
     """One dataset and model in an earlier and a later folder."""
 
-    before: Row | None
-    after: Row | None
+    before: BoardRow | None
+    after: BoardRow | None
     verdict: str
     difference: Difference | None = None
     """`after` less `before`."""
@@ -63,7 +63,7 @@ def compare_folders(
     """The changes from `before` to `after`, and a message for each record that could not be read."""
     boards = [load_board([folder], metric=metric) for folder in (before, after)]
     earlier, later = ([row for table in board.tables for row in table.rows] for board in boards)
-    unmatched: dict[str, list[Row]] = {}
+    unmatched: dict[str, list[BoardRow]] = {}
     for row in later:
         unmatched.setdefault(row.name, []).append(row)
     changes = []
@@ -89,12 +89,12 @@ def compare_folders(
 def changes_grid(changes: list[Change]) -> Grid:
     facts, gaps = [change.as_dict() for change in changes], [change.difference for change in changes]
     columns = [
-        Column("Entry", [change.name for change in changes], text=True, key=True),
-        Column("Before", [percent(each["before"]) for each in facts]),
-        Column("After", [percent(each["after"]) for each in facts]),
-        Column("Change", [points(gap.value) if gap else MISSING for gap in gaps]),
-        Column("95% interval", [f"{points(g.low)} to {points(g.high)}" if g else MISSING for g in gaps]),
-        Column("Verdict", [change.verdict for change in changes], text=True),
+        GridColumn("Entry", [change.name for change in changes], text=True, key=True),
+        GridColumn("Before", [percent(each["before"]) for each in facts]),
+        GridColumn("After", [percent(each["after"]) for each in facts]),
+        GridColumn("Change", [points(gap.value) if gap else MISSING for gap in gaps]),
+        GridColumn("95% interval", [f"{points(g.low)} to {points(g.high)}" if g else MISSING for g in gaps]),
+        GridColumn("Verdict", [change.verdict for change in changes], text=True),
     ]
     notes = [f"Verdicts are corrected for {plural(sum(map(bool, gaps)), 'comparison')}; intervals are not."]
     for change in changes:
@@ -109,7 +109,7 @@ def changes_grid(changes: list[Change]) -> Grid:
     return Grid("", columns, [*notes, f"Worse or failed: {drops}." if drops else "No significant drop."])
 
 
-def _change(old: Row, new: Row | None) -> Change:
+def _change(old: BoardRow, new: BoardRow | None) -> Change:
     if new is None:
         return Change(old, None, "missing")
     if not (old.estimate and new.estimate):

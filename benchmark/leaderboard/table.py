@@ -7,7 +7,7 @@ from math import inf
 from typing import Any
 
 from benchmark.leaderboard.eval_set import EvalSet
-from benchmark.leaderboard.row import Row
+from benchmark.leaderboard.row import BoardRow
 from benchmark.leaderboard.stats.uncertainty import ranks
 from benchmark.store.records import Objective, Track
 
@@ -16,15 +16,15 @@ TIMED_COSTS = ("latency_ms", "train_seconds")
 
 
 @dataclass(frozen=True)
-class Table:
+class BoardTable:
     title: str
     """The dataset's name, with its test fingerprint if the board has several of that name."""
     track: Track
     metric: Objective
-    rows: list[Row]
+    rows: list[BoardRow]
 
     @cached_property
-    def scored(self) -> list[Row]:
+    def scored(self) -> list[BoardRow]:
         return [row for row in self.rows if row.estimate]
 
     @property
@@ -39,7 +39,9 @@ class Table:
     def facts(self) -> dict[str, Any]:
         eval_set = self.eval_set
         return {
-            "majority_baseline": eval_set.samples[self.metric].majority_score() if eval_set else None,
+            "majority_baseline": eval_set.scorer(self.metric, self.scored[0].positive).majority_score()
+            if eval_set
+            else None,
             "small_classes": eval_set.small_classes if eval_set else [],
         }
 
@@ -57,9 +59,9 @@ class Table:
         self.scored.sort(key=_standing)
 
 
-def pareto_front(rows: list[Row], cost: str) -> list[Row]:
+def pareto_front(rows: list[BoardRow], cost: str) -> list[BoardRow]:
     """The rows that no other beats on score or cost while matching on the other, cheapest first."""
-    front: list[Row] = []
+    front: list[BoardRow] = []
     for _, group in groupby(sorted(rows, key=lambda row: row.facts[cost]), lambda row: row.facts[cost]):
         alike = list(group)
         best = max(row.facts["score"] for row in alike)
@@ -68,6 +70,9 @@ def pareto_front(rows: list[Row], cost: str) -> list[Row]:
     return front
 
 
-def _standing(row: Row) -> tuple[float, float, float, str]:
+def _standing(row: BoardRow) -> tuple[float, float, float, str]:
     score, validation = row.facts["score"], row.facts["validation_score"]
     return row.rank or inf, -(score or 0), inf if validation is None else -validation, row.entry.model
+
+
+Table = BoardTable

@@ -1,6 +1,6 @@
 """What a model is asked to predict, and how its logits are scored."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,9 +40,13 @@ class Target:
         """Return the target that an entry was trained for."""
         if entry.data is None:
             return cls()
-        positive = set(entry.decision.positive if entry.decision else ())
-        numbers = tuple(number for number, name in enumerate(entry.data.classes) if name in positive)
-        return cls(entry.data.multi_label, numbers)
+        positive = entry.decision.positive if entry.decision else ()
+        return cls.named(entry.data.classes, positive, entry.data.multi_label)
+
+    @classmethod
+    def named(cls, classes: Sequence[str], positive: Collection[str], multi_label: bool = False) -> "Target":
+        """Return the target whose positive classes are those of `classes` with these names."""
+        return cls(multi_label, tuple(number for number, name in enumerate(classes) if name in positive))
 
     def probabilities(self, logits: Array) -> Array:
         """Return the softmax of the logits, or their sigmoids for multi-label data."""
@@ -101,17 +105,19 @@ class Target:
         """
         return self._questions(self._log_probabilities(logits), self._typed(labels))
 
+    def positives(self, labels: Array) -> list[Array]:
+        """Return the positions of the images that have a positive class, or else of each class's images."""
+        if self.positive:
+            return [np.flatnonzero(self.is_positive(labels))]
+        if self.multi_label:
+            return [np.flatnonzero(column) for column in labels.T]
+        return np.split(np.argsort(labels), np.bincount(labels).cumsum()[:-1])
+
     def _questions(self, logs: Array, labels: Array) -> Iterator[tuple[Array, Array]]:
         if self.positive:
-            values = np.logaddexp.reduce(logs[:, self.positive].astype(np.float64), axis=1)
-            columns, members = iter([values]), [np.flatnonzero(self.is_positive(labels))]
-        else:
-            columns = _columns(logs)
-            if self.multi_label:
-                members = [np.flatnonzero(column) for column in labels.T]
-            else:
-                members = np.split(np.argsort(labels), np.bincount(labels).cumsum()[:-1])
-        for positives in members:
+            logs = np.logaddexp.reduce(logs[:, self.positive].astype(np.float64), axis=1, keepdims=True)
+        columns = _columns(logs)
+        for positives in self.positives(labels):
             values = next(columns, None)
             if 0 < len(positives) < len(labels):
                 yield np.zeros(len(labels)) if values is None else values, positives

@@ -11,7 +11,7 @@ from rich.cells import cell_len
 
 from benchmark.leaderboard.board import load_board
 from benchmark.leaderboard.render.files import render, write_board
-from benchmark.tables import Column, Grid, as_latex, as_markdown, as_text, one_line
+from benchmark.tables import Grid, GridColumn, as_latex, as_markdown, as_text, one_line
 from benchmark.units import count, duration, percent
 from tests.support.records import add_entry
 
@@ -58,7 +58,7 @@ def test_the_table_fits_the_terminal_and_keeps_names_whole(tmp_path, width):
 @given(names)
 def test_names_stay_text_in_markdown(name):
     name = f"a{name}a"
-    text = as_markdown([Grid(name, [Column("Model", [name]), Column("Score", ["1"])], [name])])
+    text = as_markdown([Grid(name, [GridColumn("Model", [name]), GridColumn("Score", ["1"])], [name])])
     blocks = MarkdownIt().enable(["table", "strikethrough"]).parse(text)
     inline = [[(part.type, part.content) for part in block.children] for block in blocks if block.children]
     shown = one_line(name)
@@ -68,7 +68,7 @@ def test_names_stay_text_in_markdown(name):
 @quick
 @given(names)
 def test_names_stay_text_in_latex(name):
-    lines = as_latex([Grid(name, [Column("Model", [name]), Column("Score", ["1"])])]).splitlines()
+    lines = as_latex([Grid(name, [GridColumn("Model", [name]), GridColumn("Score", ["1"])])]).splitlines()
     cell = lines[lines.index(r"\midrule") + 1].removesuffix(r" & 1 \\")
     assert len(lines) == 8
     assert not re.search(r"[\\&%$#_{}~^<>|\[*]", re.sub(r"\\text[a-z]+\{\}|\\[&%$#_{}]|\{[][*]\}", "", cell))
@@ -77,7 +77,7 @@ def test_names_stay_text_in_latex(name):
 @quick
 @given(st.lists(names, min_size=1, max_size=3), st.integers(40, 100))
 def test_terminal_text_fits_and_has_no_control_characters(cells, width):
-    columns = [Column("Model", cells, text=True, key=True), *(Column(cell, cells) for cell in cells)]
+    columns = [GridColumn("Model", cells, text=True, key=True), *(GridColumn(cell, cells) for cell in cells)]
     lines = as_text([Grid(cells[0] * 3, columns, [" ".join(cells) * 3])], width).splitlines()
     assert all(line.isprintable() and cell_len(line) <= width for line in lines)
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn import metrics
 
-from benchmark.leaderboard.stats.influence import Sample
+from benchmark.leaderboard.stats.influence import Scorer
 from benchmark.leaderboard.stats.uncertainty import difference, estimate, holm, ranks
 from tests.perf.simulate import World, coverage, separated
 
@@ -17,7 +17,7 @@ SCORERS = {
 
 
 def sample_of(images, group=1):
-    return Sample(np.zeros(images, int), np.arange(images) // group, "accuracy")
+    return Scorer(np.zeros(images, int), np.arange(images) // group, "accuracy")
 
 
 def right_on_first(images, *counts):
@@ -61,11 +61,11 @@ def test_scores_match_scikit_learn_and_errors_match_a_bootstrap(metric):
     random = np.random.default_rng(0)
     labels = random.choice(4, 600, p=[0.55, 0.25, 0.12, 0.08])
     predicted = np.where(random.random(600) < 0.7, labels, random.integers(0, 4, 600))
-    found = estimate(Sample(labels, np.arange(600), metric), predicted[None])
+    found = estimate(Scorer(labels, np.arange(600), metric), predicted[None])
     assert found.score == pytest.approx(SCORERS[metric](labels, predicted))
     resampled = stats.bootstrap(
         (labels, predicted),
-        lambda true, said: Sample(true, np.arange(600), metric).class_shares(said).sum(),
+        lambda true, said: Scorer(true, np.arange(600), metric).class_shares(said).sum(),
         paired=True,
         vectorized=False,
         n_resamples=2000,
@@ -116,7 +116,7 @@ def test_holm():
 )
 def test_any_test_set_gives_a_sane_interval_and_a_symmetric_test(metric, images, seeds, groups, skill, seed):
     random = np.random.default_rng(seed)
-    sample = Sample(random.integers(0, 4, images), random.integers(0, groups, images), metric)
+    sample = Scorer(random.integers(0, 4, images), random.integers(0, groups, images), metric)
     right, noise = random.random((2, seeds, images)) < skill, random.integers(0, 5, (2, seeds, images))
     first, second = (estimate(sample, each) for each in np.where(right, sample.labels, noise))
     low, high = first.interval()

@@ -15,7 +15,7 @@ from itertools import product
 import numpy as np
 from scipy.special import ndtri
 
-from benchmark.leaderboard.stats.influence import Sample
+from benchmark.leaderboard.stats.influence import Scorer
 from benchmark.leaderboard.stats.uncertainty import Estimate, estimate, ranks
 from benchmark.store.records import Objective
 
@@ -43,12 +43,12 @@ class World:
         claimed = shares * self.accuracy + np.roll(shares, 1) * (1 - self.accuracy)
         return float(np.mean(2 * shares * self.accuracy / (shares + claimed)))
 
-    def sample(self) -> Sample:
+    def sample(self) -> Scorer:
         units = np.round(np.array(self.shares) * self.images / self.group).astype(int)
         labels = np.repeat(np.arange(len(units)), units * self.group)
-        return Sample(labels, np.arange(len(labels)) // self.group, self.metric)
+        return Scorer(labels, np.arange(len(labels)) // self.group, self.metric)
 
-    def board(self, sample: Sample, gains: list[float], random: np.random.Generator) -> list[Estimate]:
+    def board(self, sample: Scorer, gains: list[float], random: np.random.Generator) -> list[Estimate]:
         """One model for each of `gains`, that much more accurate than `accuracy`."""
         labels = sample.labels
         mistaken = (labels + 1) % len(self.shares)

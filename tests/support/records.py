@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from benchmark.metrics.scores import likeliest, score
+from benchmark.metrics.targets import Target, likeliest
+from benchmark.metrics.thresholds import choose_thresholds
 from benchmark.store import records
 from benchmark.store.keys import key_of
 from benchmark.store.results import Results
@@ -23,28 +24,60 @@ _clock = count()
 
 
 def make_test_set(
-    sizes: Sequence[int] = (50,) * 4, classes: Sequence[str] | None = None, group: int = 1
+    sizes: Sequence[int] = (50,) * 4,
+    classes: Sequence[str] | None = None,
+    group: int = 1,
+    *,
+    multi_label: bool = False,
+    twins: Sequence[int] = (),
+    folds: int = 0,
 ) -> records.TestSet:
-    """`sizes` images of each class, in groups of `group`."""
+    """`sizes` images of each class, in groups of `group`. With `multi_label`, a third also have the next."""
     labels = np.repeat(np.arange(len(sizes)), sizes).tolist()
     names = list(classes or (f"class {index}" for index in range(len(sizes))))
+    sets = [sorted({label, (label + (i % 3 == 0)) % len(sizes)}) for i, label in enumerate(labels)]
     return records.TestSet(
-        fingerprint=key_of(list(sizes), names),
+        fingerprint=key_of(list(sizes), names, *[sets] * multi_label),
         classes=names,
-        labels=labels,
+        labels=[] if multi_label else labels,
+        label_sets=sets if multi_label else None,
         groups=[index // group for index in range(len(labels))],
         names=[f"{names[label]}/{index}.png" for index, label in enumerate(labels)],
+        twins=list(twins),
+        folds=[index // group % folds for index in range(len(labels))] if folds else [],
     )
 
 
+def labels_of(test_set: records.TestSet) -> np.ndarray:
+    """Class numbers, or images × classes of booleans."""
+    if test_set.label_sets is None:
+        return np.array(test_set.labels)
+    return np.array([np.isin(range(len(test_set.classes)), each) for each in test_set.label_sets])
+
+
 def guesses(test_set: records.TestSet, accuracy: float, seeds: int = 3, seed: int = 0) -> np.ndarray:
-    """Seeds × images of predictions, each seed with exactly this accuracy."""
-    random, labels, classes = np.random.default_rng(seed), np.array(test_set.labels), len(test_set.classes)
-    predicted = np.tile(labels, (seeds, 1))
+    """Each seed's answers, with exactly this share of the images right."""
+    random, labels, classes = np.random.default_rng(seed), labels_of(test_set), len(test_set.classes)
+    predicted = np.repeat(labels[None], seeds, axis=0)
     for row in predicted:
         wrong = random.permutation(len(labels))[: round((1 - accuracy) * len(labels))]
-        row[wrong] = (labels[wrong] + random.integers(1, classes, len(wrong))) % classes
+        if labels.ndim == 2:
+            row[wrong, random.integers(0, classes, len(wrong))] ^= True
+        else:
+            row[wrong] = (labels[wrong] + random.integers(1, classes, len(wrong))) % classes
     return predicted
+
+
+def logits_for(answers: np.ndarray, labels: np.ndarray, classes: int, seed: int = 0) -> np.ndarray:
+    """Logits that give one seed's answers, and are less sure of the wrong ones."""
+    random = np.random.default_rng(seed)
+    margins = 0.01 + random.gamma(2, np.where(answers == labels, 1.5, 0.6))
+    if answers.ndim == 2:
+        return np.where(answers, margins, -margins).astype(np.float32)
+    logits, images = random.normal(size=(len(answers), classes)), np.arange(len(answers))
+    logits[images, labels.clip(max=classes - 1)] += 1
+    logits[images, answers] = logits.max(axis=1) + margins
+    return logits.astype(np.float32)
 
 
 def add_entry(
@@ -56,7 +89,11 @@ def add_entry(
     test_set: records.TestSet | None = None,
     seeds: int = 3,
     predicted: np.ndarray | None = None,
+    logits: np.ndarray | None = None,
     outputs: Sequence[str] | None = None,
+    held_out: float | dict[str, np.ndarray] | None = None,
+    members: Sequence[records.Entry] = (),
+    screened: Sequence[records.Screened] = (),
     trials: int = 0,
     epochs: int = 4,
     flops: int = 1_000_000,
@@ -66,21 +103,53 @@ def add_entry(
 ) -> records.Entry:
     """Write an entry with its study, trials and finals, newer than all before it.
 
-    `predicted` indexes `outputs`, by default the test set's classes. `final` and `fields` replace fields
-    of the finals and of the entry.
+    `predicted` (seeds × images) or `logits` (seeds × images × classes) refer to `outputs`, by default the
+    test set's classes. `held_out` is the held-out accuracy, by default `accuracy`, or the whole attachment.
+    `members` make an ensemble, and `screened` a screening. `final` and `fields` replace fields of the finals
+    and of the entry, such as `variant`, `bounds` or `decision`, whose thresholds are chosen if it has none.
+    With `format=1`, neither logits nor held-out outputs are stored.
     """
     results, tick, test_set = Results(folder), next(_clock), test_set or make_test_set()
-    outputs = list(outputs or test_set.classes)
-    seed = int(key_of(dataset, model, accuracy), 16)
-    if predicted is None:
-        predicted = guesses(test_set, accuracy, seeds, seed)
-    study = key_of("study", tick, dataset, model)
-    scores = [_write_predictions(results, study, str(i), test_set, outputs, row, mistakes and i == 0)
-              for i, row in enumerate(predicted)]  # fmt: skip
+    outputs, labels = list(outputs or test_set.classes), labels_of(test_set)
+    seed, study = int(key_of(dataset, model, accuracy), 16), key_of("study", tick, dataset, model)
+    known = list(dict.fromkeys([*outputs, *test_set.classes]))
+    if labels.ndim == 1:
+        labels = np.array([known.index(name) for name in test_set.classes])[labels]
+    if logits is None:
+        predicted = guesses(test_set, accuracy, seeds, seed) if predicted is None else predicted
+        logits = [logits_for(row, labels, len(outputs), seed + i) for i, row in enumerate(predicted)]
+    decision = fields.get("decision") or records.Decision()
+    target = Target(labels.ndim == 2, tuple(outputs.index(name) for name in decision.positive))
+    ranked, old = np.delete(np.arange(len(labels)), test_set.twins), fields.get("format") == 1
+    scores = [target.score(each[ranked], labels[ranked]) for each in logits]
+    if old:
+        scores = [each.model_copy(update={"auc": None, "average_precision": None}) for each in scores]
+    if members:
+        fields = {"plugin": "ensemble", "track": members[0].track, **fields}
+        final = {"members": _as_members(members), "training": make_training(0), **(final or {})}
     for index, test in enumerate(scores):
         record = _final(index, test, epochs, flops).model_copy(update=final)
         results.write(results.final_path(study, record.key), record)
-    base = scores[0] if scores else score(np.eye(2), np.arange(2)).model_copy(update={"accuracy": accuracy})
+        _write_predictions(results, study, record.key, target, logits[index], keep_logits=not old)
+    if scores and mistakes:
+        _write_mistakes(results, study, target, logits[0], labels)
+    if scores and not old:
+        if not isinstance(held_out, dict):
+            answers = guesses(test_set, accuracy if held_out is None else held_out, 1, seed + 1)[0]
+            answers = answers if target.multi_label else answers.clip(max=len(outputs) - 1)
+            held_out = make_held_out(logits_for(answers, labels, len(outputs), seed), labels)
+        results.write_arrays(study, "0", "held_out", held_out)
+        if (target.positive or target.multi_label) and not decision.thresholds:
+            rates = decision.recall, decision.false_alarms
+            found = choose_thresholds(target, held_out["logits"], held_out["labels"], *rates)
+            chosen = {"thresholds": found, "fold_thresholds": [found] * len(set(test_set.folds))}
+            fields["decision"] = decision.model_copy(update=chosen)
+    if screened:
+        fields["screening"] = key_of("screening", study)
+        screening = records.Screening(objective=fields.get("objective", "accuracy"), candidates=screened)
+        results.write(results.screening_path(fields["screening"]), screening)
+    perfect = Target().score(np.eye(2), np.arange(2))
+    base = scores[0] if scores else perfect.model_copy(update={"accuracy": accuracy})
     entry = records.Entry(
         **{
             "id": key_of("entry", study),
@@ -102,8 +171,10 @@ def add_entry(
                 classes=outputs,
                 train_images=800,
                 validation_images=200,
-                test_images=len(test_set.labels),
+                test_images=len(labels),
                 image_size=32,
+                multi_label=target.multi_label,
+                folds=len(set(test_set.folds)) or None,
             ),
             "study": study,
             "parameters": flops // 10,
@@ -117,30 +188,36 @@ def add_entry(
     return entry
 
 
+def make_held_out(logits: np.ndarray, labels: np.ndarray, start: int = 0) -> dict[str, np.ndarray]:
+    """The held-out attachment for the images from `start` on, each in a group of its own."""
+    index = np.arange(start, len(labels))
+    return {"logits": logits[index], "labels": labels[index], "groups": index, "index": index}
+
+
+def _as_members(entries: Sequence[records.Entry]) -> list[records.Member]:
+    return [
+        records.Member(
+            entry=e.id, model=e.model, plugin=e.plugin, study=e.study, final="0", weight=1 / len(entries)
+        )
+        for e in entries
+    ]
+
+
 def _write_predictions(
-    results: Results,
-    study: str,
-    key: str,
-    test_set: records.TestSet,
-    outputs: list[str],
-    predicted: np.ndarray,
-    mistakes: bool,
-) -> records.Scores:
-    known = list(dict.fromkeys([*outputs, *test_set.classes]))
-    labels = np.array([known.index(name) for name in test_set.classes])[test_set.labels]
-    random = np.random.default_rng(0)
-    probabilities = random.random((len(labels), len(outputs)), dtype=np.float32)
-    probabilities[np.arange(len(labels)), predicted] += len(outputs)
-    probabilities /= probabilities.sum(axis=1, keepdims=True)
-    top = likeliest(probabilities)
-    chances = np.take_along_axis(probabilities, top, axis=1)
-    results.write_arrays(study, key, "predictions", {"top": top, "probability": chances})
-    if mistakes:
-        wrong = np.flatnonzero(predicted != labels)
-        index = wrong[np.argsort(-chances[wrong, 0])][:12]
-        pixels = random.integers(0, 256, (len(index), 16, 16, 3), dtype=np.uint8)
-        results.write_arrays(study, key, "mistakes", {"index": index, "pixels": pixels})
-    return score(probabilities, labels)
+    results: Results, study: str, key: str, target: Target, logits: np.ndarray, keep_logits: bool
+) -> None:
+    top = likeliest(logits)
+    arrays = {"top": top, "probability": np.take_along_axis(target.probabilities(logits), top, axis=1)}
+    results.write_arrays(study, key, "predictions", arrays | ({"logits": logits} if keep_logits else {}))
+
+
+def _write_mistakes(
+    results: Results, study: str, target: Target, logits: np.ndarray, labels: np.ndarray
+) -> None:
+    wrong = np.flatnonzero((target.answers(logits) != labels).reshape(len(labels), -1).any(axis=1))
+    index = wrong[np.argsort(-target.probabilities(logits)[wrong].max(axis=1))][:12]
+    pixels = np.random.default_rng(0).integers(0, 256, (len(index), 16, 16, 3), dtype=np.uint8)
+    results.write_arrays(study, "0", "mistakes", {"index": index, "pixels": pixels})
 
 
 def make_training(epochs: int, validation: records.Scores | None = None) -> records.Training:
@@ -184,7 +261,14 @@ def _final(index: int, test: records.Scores, epochs: int, flops: int) -> records
         training=make_training(epochs),
         train=test.model_copy(update={"accuracy": 0.95}),
         test=test,
-        cost=records.Cost(parameters=flops // 10, flops=flops, latency_ms=flops / 1e6, train_flops=flops),
+        cost=records.Cost(
+            parameters=flops // 10,
+            flops=flops,
+            latency_ms=flops / 1e6,
+            train_flops=flops,
+            latency_threads=1,
+            size_bytes=4 * flops // 10,
+        ),
         versions={"torch": "2.11"},
     )
 

@@ -7,10 +7,10 @@ from typing import Any
 from benchmark.leaderboard.board import Board
 from benchmark.leaderboard.eval_set import FEW_IMAGES
 from benchmark.leaderboard.render.overview import overview_grids
-from benchmark.leaderboard.row import Row
-from benchmark.leaderboard.stats.uncertainty import MINIMUM_SEED_DEVIATION
-from benchmark.leaderboard.table import Table
-from benchmark.tables import Column, Grid
+from benchmark.leaderboard.row import BoardRow
+from benchmark.leaderboard.stats.uncertainty import assumed_deviation
+from benchmark.leaderboard.table import BoardTable
+from benchmark.tables import Grid, GridColumn
 from benchmark.units import (
     METRIC_NAMES,
     MISSING,
@@ -43,13 +43,13 @@ def id_length(board: Board) -> int:
     return digits
 
 
-def table_grid(table: Table, id_digits: int) -> Grid:
+def table_grid(table: BoardTable, id_digits: int) -> Grid:
     rows = table.rows
 
-    def column(header: str, cell: Callable[[Row], str], **style: bool) -> Column:
-        return Column(header, [cell(row) for row in rows], **style)
+    def column(header: str, cell: Callable[[BoardRow], str], **style: bool) -> GridColumn:
+        return GridColumn(header, [cell(row) for row in rows], **style)
 
-    def cost(header: str, key: str, unit: Callable[[Any], str]) -> Column:
+    def cost(header: str, key: str, unit: Callable[[Any], str]) -> GridColumn:
         return column(
             header, lambda row: ("*" if key in row.fronts and rivals else "") + unit(row.facts[key])
         )
@@ -90,14 +90,14 @@ def legend(board: Board) -> list[str]:
             row.tuned for row in rows
         ),
         "* On the Pareto front of score against this cost.": any(len(t.scored) > 1 for t in board.tables),
-        f"† One seed: the interval assumes a deviation between seeds of {100 * MINIMUM_SEED_DEVIATION:g} "
+        f"† One seed: the interval assumes a deviation between seeds of {100 * assumed_deviation(1):g} "
         "points (less above 90%).": any(row.facts["seed_deviation_assumed"] for row in rows),
         "Epochs as a/b: shortened to a of the recipe's b.": any(row.facts["shortened"] for row in rows),
     }
     return [line for line, needed in lines.items() if needed]
 
 
-def remarks(row: Row) -> list[str]:
+def remarks(row: BoardRow) -> list[str]:
     """What a reader must know about a row before trusting its numbers."""
     facts, found = row.facts, []
     if row.status == "searched":
@@ -116,53 +116,53 @@ def remarks(row: Row) -> list[str]:
     return found
 
 
-def unequal_budgets(rows: list[Row]) -> list[str]:
+def unequal_budgets(rows: list[BoardRow]) -> list[str]:
     """The parts of the budget in which these rows differ."""
     budgets = [row.entry.budget for row in rows if row.entry.budget]
     unequal = [key for key in ("trials", "epochs", "seeds") if len({getattr(b, key) for b in budgets}) > 1]
     return unequal + ["pruning"] * (len({budget.prune for budget in budgets if budget.trials > 1}) > 1)
 
 
-def _score(row: Row) -> str:
+def _score(row: BoardRow) -> str:
     return percent(row.facts["score"]) if row.estimate else row.status
 
 
-def _interval(row: Row) -> str:
+def _interval(row: BoardRow) -> str:
     return (
         f"{percent(row.facts['score_low'])}–{percent(row.facts['score_high'])}" if row.estimate else MISSING
     )
 
 
-def _validation(row: Row) -> str:
+def _validation(row: BoardRow) -> str:
     default, winner = row.facts["default_validation_score"], row.facts["validation_score"]
     return f"{percent(default)} → {percent(winner)}" if row.tuned else percent(winner)
 
 
-def _seeds(row: Row) -> str:
+def _seeds(row: BoardRow) -> str:
     return "†1" if row.facts["seed_deviation_assumed"] else str(row.facts["seeds"] or MISSING)
 
 
-def _trials(row: Row) -> str:
+def _trials(row: BoardRow) -> str:
     if not row.entry.budget:
         return MISSING
     done, planned = sum(row.facts["trials"].values()), row.entry.budget.trials
     return f"{done}/{planned}" if done < planned else str(done)
 
 
-def _epochs(row: Row) -> str:
+def _epochs(row: BoardRow) -> str:
     if not (budget := row.entry.budget):
         return MISSING
     return f"{budget.epochs:g}/{budget.recipe_epochs:g}" if row.facts["shortened"] else f"{budget.epochs:g}"
 
 
-def _table_notes(table: Table) -> list[str]:
+def _table_notes(table: BoardTable) -> list[str]:
     notes = []
     if eval_set := table.eval_set:
         if eval_set.imbalanced or table.metric != "accuracy":
             name, baseline = METRIC_NAMES[table.metric], percent(table.facts["majority_baseline"])
             notes.append(f"{name} of the majority-class baseline: {baseline}.")
             if table.metric != "accuracy":
-                notes[-1] += f" Its top-1: {percent(eval_set.samples['accuracy'].majority_score())}."
+                notes[-1] += f" Its top-1: {percent(eval_set.scorer('accuracy').majority_score())}."
         if small := eval_set.small_classes:
             more = f" and {len(small) - 8} more" if len(small) > 8 else ""
             notes.append(f"Under {FEW_IMAGES} test images, too few to judge: {', '.join(small[:8])}{more}.")
@@ -175,7 +175,7 @@ def _table_notes(table: Table) -> list[str]:
     return notes
 
 
-def _row_notes(table: Table, id_digits: int) -> list[str]:
+def _row_notes(table: BoardTable, id_digits: int) -> list[str]:
     uses = Counter(row.entry.model for row in table.rows)
     notes = []
     for row in table.rows:

@@ -1,0 +1,90 @@
+"""The sentences that open a dataset's results: which model to use, how far it leads, and what it costs."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from math import sqrt
+
+from benchmark.leaderboard.recommendation import Recommendation
+from benchmark.leaderboard.row import BoardRow
+from benchmark.leaderboard.stats.uncertainty import ALPHA, Estimate, assumed_deviation, difference
+from benchmark.text import plural
+from benchmark.units import duration, metric_name, milliseconds, percent, points
+
+ENOUGH_SEEDS = 5
+
+
+def verdict(rows: Sequence[BoardRow], recommendation: Recommendation | None) -> str:
+    """Return the verdict on rows that share their test images, over both tracks."""
+    scored = sorted((row for row in rows if row.estimate), key=lambda row: -row.facts["score"])
+    if not scored:
+        return "No model has a test score yet."
+    chosen = next((row for row in scored if row.recommended), None)
+    row = chosen or scored[0]
+    summary = f"{_score(row)}, {_cost(row)}"
+    if not (chosen and recommendation):
+        sentences = [f"{row.label} has the best test score: {summary}."]
+    elif recommendation.within_bounds:
+        sentences = [f"Use {row.label}: {summary}."]
+    else:
+        sentences = [f"{recommendation.reason.replace('this one', row.label).removesuffix('.')}: {summary}."]
+    if rival := next((other for other in scored if other is not row), None):
+        sentences.append(_comparison(row, rival))
+        if chosen and recommendation and recommendation.within_bounds and rival is scored[0]:
+            sentences.append(f"The choice never reads the test split. {recommendation.reason}")
+    if row.tuned and (default := row.entry.default_validation) and row.entry.validation:
+        tuned, recipe = (getattr(each, row.entry.objective) for each in (row.entry.validation, default))
+        if tuned is not None and recipe is not None and tuned <= recipe:
+            sentences.append("Tuning found nothing better than its recipe.")
+    return " ".join(sentences)
+
+
+def hidden_by_seeds(first: BoardRow, second: BoardRow) -> str | None:
+    """If only the uncertainty about seeds keeps two rows from differing, say so and what would settle it."""
+    assert first.estimate
+    assert second.estimate
+    steady = [replace(each, seed_variance=0, seed_doubt=0) for each in (first.estimate, second.estimate)]
+    if difference(*steady).p >= ALPHA:
+        return None
+    row = max(first, second, key=lambda row: _estimate(row).seed_variance)
+    seeds, found = len(row.finals), _estimate(row)
+    if not found.seed_variance:
+        return None
+    if found.deviation and sqrt(found.seed_variance * seeds) > assumed_deviation(seeds, row.probe) + 1e-9:
+        cause = f"the seeds of {row.label} disagree ({percent(min(found.scores))} to {percent(max(found.scores))}%)"
+    else:
+        cause = f"{row.label} has only {plural(seeds, 'seed')}"
+    return f"{cause}. More seeds would settle it: --seeds {max(ENOUGH_SEEDS, 2 * seeds)}."
+
+
+def _estimate(row: BoardRow) -> Estimate:
+    assert row.estimate
+    return row.estimate
+
+
+def _score(row: BoardRow) -> str:
+    low, high = _estimate(row).interval()
+    name = metric_name(row.metric)
+    return f"{percent(row.facts['score'])}% {name} (95% interval {percent(low)} to {percent(high)})"
+
+
+def _cost(row: BoardRow) -> str:
+    return (
+        f"{milliseconds(row.facts['latency_ms'])} an image, {duration(row.facts['train_seconds'])} to train"
+    )
+
+
+def _comparison(row: BoardRow, rival: BoardRow) -> str:
+    ahead, behind = (row, rival) if row.facts["score"] >= rival.facts["score"] else (rival, row)
+    gap = difference(_estimate(ahead), _estimate(behind))
+    interval = f"({points(gap.low, 1)} to {points(gap.high, 1)})"
+    if gap.value < 0.0005:
+        opening = f"It is level with {rival.label} {interval}"
+    else:
+        verb = "leads" if ahead is row else "trails"
+        opening = f"It {verb} {rival.label} by {100 * gap.value:.1f} points {interval}"
+    if gap.p >= ALPHA:
+        seeds = hidden_by_seeds(ahead, behind)
+        return f"{opening}, which may be chance" + (f", because {seeds}" if seeds else ".")
+    if row.entry.track == rival.entry.track and row.rank == rival.rank:
+        return f"{opening}, which may be chance among this many models."
+    return f"{opening}, which is a real difference."
