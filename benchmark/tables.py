@@ -30,6 +30,8 @@ class GridColumn:
     """Names the row: repeated if a terminal needs the table in parts."""
     starts_part: bool = False
     """The best place to cut the table in two."""
+    entries: Sequence[str | None] = ()
+    """For each cell, the id of the entry that it can link to."""
 
 
 @dataclass(frozen=True)

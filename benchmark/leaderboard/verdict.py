@@ -50,7 +50,8 @@ def hidden_by_seeds(first: BoardRow, second: BoardRow) -> str | None:
     if not found.seed_variance:
         return None
     if found.deviation and sqrt(found.seed_variance * seeds) > assumed_deviation(seeds, row.probe) + 1e-9:
-        cause = f"the seeds of {row.label} disagree ({percent(min(found.scores))} to {percent(max(found.scores))}%)"
+        low, high = percent(min(found.scores)), percent(max(found.scores))
+        cause = f"the seeds of {row.label} disagree ({low}% to {high}%)"
     else:
         cause = f"{row.label} has only {plural(seeds, 'seed')}"
     return f"{cause}. More seeds would settle it: --seeds {max(ENOUGH_SEEDS, 2 * seeds)}."

@@ -85,4 +85,4 @@ def test_terminal_text_fits_and_has_no_control_characters(cells, width):
 def test_units():
     assert [percent(each) for each in (None, 0, 0.5555, 0.99999, 1)] == ["–", "0.0", "55.5", "99.9", "100.0"]
     assert [count(each) for each in (12, 999_600, 4_250_000_000)] == ["12", "1M", "4.25G"]
-    assert [duration(each) for each in (0.52, 45, 150, 9000)] == ["0.5s", "45s", "2.5m", "2.5h"]
+    assert [duration(each) for each in (0.52, 45, 150, 9000)] == ["0.5 s", "45 s", "2.5 min", "2.5 h"]

@@ -22,9 +22,9 @@ def test_an_entry_is_found_by_id_or_by_name(tmp_path):
 
 
 def test_a_dataset_means_its_best_on_validation_not_on_test(tmp_path):
-    lucky = add_entry(tmp_path, "lucky", 0.9, trials=1)
+    lucky = add_entry(tmp_path, "lucky", 0.9, trials=1, format=1)
     better = lucky.validation.model_copy(update={"accuracy": 0.95})
-    chosen = add_entry(tmp_path, "chosen", 0.6, trials=1, validation=better)
+    chosen = add_entry(tmp_path, "chosen", 0.6, trials=1, validation=better, format=1)
     best = better.model_copy(update={"accuracy": 1.0})
     add_entry(tmp_path, "no weights", seeds=0, trials=1, validation=best)
     add_entry(tmp_path, "failed", trials=1, validation=best, status="failed")
@@ -32,8 +32,8 @@ def test_a_dataset_means_its_best_on_validation_not_on_test(tmp_path):
 
 
 def test_the_test_score_never_stands_in_for_validation(tmp_path):
-    add_entry(tmp_path, "a", 0.9)
-    add_entry(tmp_path, "b", 0.5)
+    add_entry(tmp_path, "a", 0.9, format=1)
+    add_entry(tmp_path, "b", 0.5, format=1)
     with pytest.raises(BenchError, match="no validation score"):
         find_entry(Results(tmp_path), "pets")
 
