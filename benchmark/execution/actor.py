@@ -113,7 +113,7 @@ class WorkerActor:
 
     def _perform(self, job: Job, monitor: JobMonitor) -> JobResult:
         from benchmark.jobs.perform import perform
-        from benchmark.training.device import allocated_device
+        from benchmark.training.device import choose_device
 
         try:
             monitor.heartbeat()
@@ -122,7 +122,8 @@ class WorkerActor:
                     role: fetch(wanted, self.file_server, monitor.heartbeat) if self.remote else wanted.path
                     for role, wanted in job.inputs.items()
                 }
-                result = perform(job, files, allocated_device(self.gpus, self.device), monitor)
+                device = choose_device(self.device if self.gpus else "cpu", require_gpu=True)
+                result = perform(job, files, device, monitor)
                 if self.remote and "snapshot" in files:
                     files["snapshot"].unlink(missing_ok=True)
         except _Cancelled:

@@ -36,12 +36,18 @@ class Machine:
             return []
         import torch
 
-        if torch.backends.mps.is_available():
+        from benchmark.training.device import choose_device
+
+        count = torch.cuda.device_count()
+        if not (count or self.device or torch.backends.mps.is_available()):
+            return []
+        # A card that PyTorch lists but cannot drive is refused here, with the cause.
+        if choose_device(self.device, require_gpu=True).type == "mps":
             return ["mps"]
-        visible = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
-        return [
-            visible[index].strip() if visible[0] else str(index) for index in range(torch.cuda.device_count())
-        ]
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+        return (
+            visible.replace(" ", "").split(",")[:count] if visible else [str(card) for card in range(count)]
+        )
 
     def free_cores(self) -> int:
         """Return how many cores other programs have left free in the last second or so."""

@@ -1,7 +1,7 @@
 """Every use of Ray's private parts, each with its reason. The rest of bench keeps to Ray's public API."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from importlib.metadata import version
@@ -22,7 +22,7 @@ def staying_on_this_machine() -> Iterator[None]:
     """Keep a Ray that starts meanwhile off the network, or refuse if this version of Ray works differently.
 
     Ray's API server asks cloud metadata addresses where it is running, and no setting turns that off.
-    Ray also reads the setting that keeps it to loopback only once, which may be before bench has set it.
+    Ray also reads the settings for loopback and for its token only once, which may be before bench sets them.
     """
     with ExitStack() as stack:
         try:
@@ -32,6 +32,7 @@ def staying_on_this_machine() -> Iterator[None]:
                 raise AttributeError(f"its head node runs {', '.join(sorted(started))}")
             stack.enter_context(_replaced(NODE, "start_api_server", _do_nothing))
             stack.enter_context(_replaced("ray._private.ray_constants", "ENABLE_RAY_CLUSTER", False))
+            resolve_name("ray._raylet:Config").initialize("")
         except CHANGED as error:
             raise BenchError(
                 f"bench cannot keep Ray {version('ray')} from contacting cloud metadata addresses ({error}), "
@@ -42,22 +43,37 @@ def staying_on_this_machine() -> Iterator[None]:
 
 @contextmanager
 def starting_fast() -> Iterator[None]:
-    """For speed only: leave out the autoscaler and the log forwarder, which one machine does not need."""
-    with ExitStack() as stack:
-        for name in ("start_monitor", "start_log_monitor"):
-            with suppress(*CHANGED):
-                stack.enter_context(_replaced(NODE, name, _do_nothing))
+    """For speed only: shorten the start of a private Ray."""
+    with _where_possible(_no_autoscaler, _no_log_forwarder, _import_tune_while_waiting):
         yield
 
 
 @contextmanager
 def keeping_trial_actors() -> Iterator[None]:
     """For speed only: make Tune keep its actors. One takes seconds to start, and a trial may take less."""
-    with ExitStack() as stack:
-        for change in (_no_runtime_environment, _keep_idle_actors, _keep_starting_actors):
-            with suppress(*CHANGED):
-                stack.enter_context(change())
+    with _where_possible(_no_runtime_environment, _keep_idle_actors, _keep_starting_actors):
         yield
+
+
+def _no_autoscaler() -> Any:
+    """One machine cannot grow, and the autoscaler is one more Python process."""
+    return _replaced(NODE, "start_monitor", _do_nothing)
+
+
+def _no_log_forwarder() -> Any:
+    """The workers' output is not shown, and the forwarder is one more Python process."""
+    return _replaced(NODE, "start_log_monitor", _do_nothing)
+
+
+def _import_tune_while_waiting() -> Any:
+    """Ray sleeps for a second while its processes come up, which is what Tune takes to import."""
+    start = resolve_name(NODE).start_ray_processes
+
+    def start_and_import(*arguments: Any, **more: Any) -> None:
+        start(*arguments, **more)
+        import ray.tune  # noqa: F401
+
+    return _replaced(NODE, "start_ray_processes", start_and_import)
 
 
 def _no_runtime_environment() -> Any:
@@ -92,6 +108,16 @@ def _keep_starting_actors() -> Any:
         return bool(reuse(controller, trial, *arguments, **more))
 
     return _replaced(f"{CONTROLLER}:TuneController", "_maybe_reuse_cached_actor", reuse_unless_starting)
+
+
+@contextmanager
+def _where_possible(*changes: Callable[[], Any]) -> Iterator[None]:
+    """Make each change, and skip those for which this version of Ray lacks the part."""
+    with ExitStack() as stack:
+        for change in changes:
+            with suppress(*CHANGED):
+                stack.enter_context(change())
+        yield
 
 
 @contextmanager

@@ -62,7 +62,7 @@ class Runtime:
 
     def __init__(self, placement: Placement) -> None:
         self.placement = placement
-        self._machine = Machine(placement.device)
+        self._machine = Machine("cpu" if placement.gpus_per_trial == 0 else placement.device)
         self._stack = ExitStack()
         # Ray starts in this thread. It lasts for the whole run, as Linux ends Ray's processes when it ends.
         self._starter = ThreadPoolExecutor(1)
@@ -111,7 +111,7 @@ class Runtime:
 
         pool = Pool(queue, workers, stall_timeout, snapshot_interval)
         while pool.step():
-            if pool.new_trials:  # Tune takes a second to import, so it waits for the first search trial.
+            if pool.new_trials:  # Tune's actors take seconds to start, so only a search pays for them.
                 from benchmark.execution.trials import run_with_tune
 
                 return run_with_tune(pool, self._folder, callbacks)

@@ -43,7 +43,7 @@ def test_trials_are_packed_on_declared_gpus_and_a_missing_plugin_is_named(tmp_pa
         import sys
         if any("default_worker" in word for word in sys.orig_argv):
             import torch, benchmark.training.device as device
-            device.allocated_device = lambda gpus, asked: torch.device("cpu")
+            device.choose_device = lambda *_, **__: torch.device("cpu")
         """)
     )
     site = tmp_path / "site"  # A plugin that only the driver has.
