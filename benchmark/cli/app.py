@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from benchmark.cli import author, board, data, listing, report, run, use
+from benchmark.cli import author, board, data, decide, listing, report, run, use
 from benchmark.cli.console import tell
 from benchmark.errors import BenchError
 
@@ -22,6 +22,8 @@ app.command()(board.leaderboard)
 app.command()(board.compare)
 app.command()(report.report)
 app.command()(use.predict)
+app.command()(decide.evaluate)
+app.command()(decide.audit)
 app.command()(use.export)
 app.command()(use.demo)
 app.command("list")(listing.list_plugins)
@@ -32,8 +34,8 @@ app.command()(author.check)
 
 
 def main() -> None:
-    gc.set_threshold(100_000)  # The default spends a fifth of the time of heavy imports on sweeping them.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Both clean up, and exit with 130.
+    gc.set_threshold(100_000)  # By default, garbage collection takes a fifth of the time of heavy imports.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Like Ctrl-C, it cleans up and exits with 130.
     try:
         app(prog_name="bench")
     except BenchError as error:

@@ -1,24 +1,41 @@
 """`bench predict`, `bench export` and `bench demo`."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, cast
 
 import typer
 from typer import Argument, Option
 
 from benchmark.cli.console import printable, progress_lines, tell, width, write
 from benchmark.cli.options import EntryArgument, ResultsOption
-from benchmark.errors import DataError
+from benchmark.errors import BenchError
 from benchmark.folders import results_folder
 
-DeviceOption = Annotated[str | None, Option(metavar="NAME", help="cuda, mps or cpu (the best there is).")]
+DeviceOption = Annotated[
+    str | None, Option(metavar="NAME", help="cuda, mps or cpu. Default: the best there is.")
+]
+FormatOption = Annotated[Literal["table", "json", "csv"], Option("--format", help="The form of the output.")]
+
+
+def fraction(text: str, option: str) -> float:
+    try:
+        return float(text[:-1]) / 100 if text.endswith("%") else float(text)
+    except ValueError:
+        raise BenchError(f"Write {option} as 99% or 0.99, not '{text}'.") from None
 
 
 def predict(
     entry: EntryArgument,
     images: Annotated[list[Path], Argument(metavar="IMAGE_OR_FOLDER", help="Folders are read in depth.")],
     top_k: Annotated[int, Option(min=1, metavar="K", help="Give the K likeliest classes.")] = 1,
-    kind: Annotated[Literal["table", "json", "csv"], Option("--format")] = "table",
+    min_accuracy: Annotated[
+        str | None,
+        Option(metavar="99%", help="Say 'not sure' wherever held-out images do not support this accuracy."),
+    ] = None,
+    explain: Annotated[
+        Path | None, Option(metavar="DIR", help="Write a heat map of each image into this folder.")
+    ] = None,
+    kind: FormatOption = "table",
     device: DeviceOption = None,
     results: ResultsOption = None,
 ) -> None:
@@ -27,21 +44,16 @@ def predict(
     from benchmark.inference.predictions import expanded, render
     from benchmark.store.results import Results
 
+    accuracy = None if min_accuracy is None else fraction(min_accuracy, "--min-accuracy")
     deployed = find_deployed(Results(results_folder(results)), entry)
-    files = list(expanded(images))
+    files = cast(list[Path], list(expanded(images)))
     from benchmark.inference.classifier import load_classifier
+    from benchmark.inference.predict_files import optional_fields, predict_files
 
     classifier = load_classifier(deployed, device)
-    tell(f"Using {deployed.entry.dataset}/{deployed.entry.model} ({deployed.entry.id}).")
-    predictions, progress = [], progress_lines()
-    for prediction in classifier.stream(files, top_k):
-        predictions.append(prediction)
-        progress("Classified", len(predictions), len(files))
-        if prediction.error:
-            tell(f"Warning: {prediction.path} cannot be read: {prediction.error}.")
-    if all(prediction.error for prediction in predictions):
-        raise DataError("No image could be read.")
-    write(render(predictions, kind, width()))
+    tell(f"Using {deployed.name} ({deployed.entry.id}).")
+    predictions = predict_files(classifier, files, top_k, accuracy, explain, progress_lines(), tell)
+    write(render(predictions, optional_fields(classifier, accuracy, explain), kind, width()))
     raise typer.Exit(int(any(prediction.error for prediction in predictions)))
 
 
@@ -83,7 +95,7 @@ def demo(
     from benchmark.inference.demo import serve
 
     def ready(address: str) -> None:
-        tell(f"Serving {deployed.entry.dataset}/{deployed.entry.model}. Ctrl-C stops it.")
+        tell(f"Serving {deployed.name}. Ctrl-C stops it.")
         write(f"{address}\n")
 
     serve(load_classifier(deployed, device), port, ready)

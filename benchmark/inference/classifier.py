@@ -1,11 +1,13 @@
-"""An entry's deployed model, rebuilt from a results folder alone."""
+"""An entry's trained model, rebuilt from a results folder alone, and its predictions for new images."""
 
 import random
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
@@ -13,88 +15,182 @@ from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor, nn
 
-from benchmark import registry
-from benchmark.api import Recipe, Task
 from benchmark.api.datasets import ImageSource
 from benchmark.data.decode import UnreadableImage, decode
 from benchmark.data.images.index import bytes_of
 from benchmark.data.parallel import mapped
-from benchmark.errors import BenchError, PluginError, StoreError, describe, suggest
+from benchmark.errors import BenchError, PluginError, describe, suggest
 from benchmark.folders import results_folder
+from benchmark.inference.answers import Answers, Cutoff, choose_cutoff
 from benchmark.inference.deployed import Deployed, find_deployed
+from benchmark.inference.explain import heat_maps, overlay
+from benchmark.inference.novelty import NoveltyDetector, fit_detector
+from benchmark.inference.precision import plain_float32
 from benchmark.inference.predictions import Prediction, expanded
 from benchmark.jobs.features import LinearAsConvolution
+from benchmark.metrics.scores import Array
+from benchmark.metrics.targets import Target
 from benchmark.store.records import Entry, Preprocessing
 from benchmark.store.results import Results
-from benchmark.training.networks import Normaliser, ProbeHead, as_floats, outputs, placed
-from benchmark.training.saved import load_weights, read_weights
-from benchmark.training.seeds import Stream, reseed
-from benchmark.training.stepper import pass_size
+from benchmark.training.device import choose_device
+from benchmark.training.embeddings import capture_embeddings
+from benchmark.training.loaders import pass_size
+from benchmark.training.restore import restore_model
 
 Pixels = NDArray[np.uint8]
-
-
-class FromPixels(nn.Module):
-    """From N × stored_size × stored_size × 3 bytes to logits, as the test images went."""
-
-    def __init__(self, network: nn.Module, preprocessing: Preprocessing) -> None:
-        super().__init__()
-        self.network, self.preprocessing = network, preprocessing
-        self.normalise = Normaliser(preprocessing.mean, preprocessing.std)
-
-    def forward(self, pixels: Tensor) -> Tensor:
-        inputs = self.normalise(as_floats(pixels), self.preprocessing.size)
-        return outputs(self.network, inputs, self.preprocessing.tta)
+Images: TypeAlias = "ImageSource | Iterable[ImageSource]"
+DEVICES = ("cuda", "mps", "cpu")
 
 
 @dataclass(frozen=True, repr=False)
 class Classifier:
-    entry: Entry
-    classes: list[str]
-    preprocessing: Preprocessing
-    module: FromPixels
+    """A trained model with its preprocessing, calibration and thresholds."""
+
+    deployed: Deployed
+    module: nn.Module
+    """Takes a batch of `pixels(image)` to calibrated logits."""
     device: torch.device
 
     def __repr__(self) -> str:
-        return f"<Classifier {self.entry.id}: {self.entry.dataset}/{self.entry.model}>"
+        return f"<Classifier {self.entry.id}: {self.deployed.name}>"
 
-    def predict(self, images: "ImageSource | Iterable[ImageSource]", top_k: int = 1) -> list[Prediction]:
-        """A prediction for each image, in order. A folder stands for the images in it.
+    @property
+    def entry(self) -> Entry:
+        return self.deployed.entry
 
-        An unreadable image gets a prediction with no label, and an `error`.
+    @property
+    def classes(self) -> list[str]:
+        return self.deployed.data.classes
+
+    @property
+    def preprocessing(self) -> Preprocessing:
+        return self.deployed.final.preprocessing
+
+    @cached_property
+    def target(self) -> Target:
+        return Target.of(self.entry)
+
+    @property
+    def thresholds(self) -> list[float]:
+        return self.entry.decision.thresholds if self.entry.decision else []
+
+    @property
+    def batch_size(self) -> int:
+        return pass_size(self.preprocessing.size, self.device)
+
+    def predict(
+        self, images: Images, top_k: int = 1, *, min_accuracy: float | None = None
+    ) -> list[Prediction]:
+        """Return a prediction for each image, in order. A folder stands for the images in it.
+
+        An unreadable image gets an `error` and no label. With `min_accuracy`, a fraction, an image gets no
+        label either unless it is familiar and held-out images support that accuracy at its confidence.
         """
-        return list(self.stream(images, top_k))
+        return list(self.stream(images, top_k, min_accuracy=min_accuracy))
 
-    def stream(self, images: "ImageSource | Iterable[ImageSource]", top_k: int = 1) -> Iterator[Prediction]:
-        """Like `predict`, but holding only a few batches in memory."""
+    def stream(
+        self, images: Images, top_k: int = 1, *, min_accuracy: float | None = None
+    ) -> Iterator[Prediction]:
+        """Yield what `predict` returns, holding only a few batches in memory."""
         if top_k < 1:
             raise BenchError(f"top_k must be 1 or more, not {top_k}.")
+        cutoff = None if min_accuracy is None else self.cutoff(min_accuracy)
         weight = 3 * self.preprocessing.stored_size**2
         decoded = mapped(
             self._pixels_or_reason,
             expanded(images),
             lambda image: weight + (0 if isinstance(image, Image.Image) else bytes_of(image)),
         )
-        while batch := list(islice(decoded, pass_size(self.preprocessing.size, self.device))):
+        while batch := list(islice(decoded, self.batch_size)):
             readable = [pixels for _, pixels in batch if not isinstance(pixels, str)]
-            rows = iter(self.logits(np.stack(readable)).softmax(1).numpy() if readable else ())
+            found = self._predictions(np.stack(readable), top_k, cutoff) if readable else iter(())
             for image, pixels in batch:
                 path = str(image) if isinstance(image, str | Path) else None
-                if isinstance(pixels, str):
-                    yield Prediction(path, {}, error=pixels)
-                else:
-                    row = next(rows)
-                    likeliest = np.argsort(-row, kind="stable")[:top_k]
-                    yield Prediction(path, {self.classes[at]: float(row[at]) for at in likeliest})
+                unreadable = isinstance(pixels, str)
+                yield Prediction(path, {}, str(pixels)) if unreadable else replace(next(found), path=path)
 
     def pixels(self, image: ImageSource) -> Pixels:
-        """The image as training stored its own."""
-        return decode(image, self.preprocessing.stored_size, self.preprocessing.crop)
+        """Decode an image exactly as the training images were."""
+        stored = self.preprocessing
+        return decode(image, stored.stored_size, stored.crop, stored.pixel_format)
 
     def logits(self, pixels: Pixels) -> Tensor:
-        with torch.inference_mode(), _float32(), LinearAsConvolution():
+        """Return the calibrated logits of a batch of `pixels(image)`, on the CPU."""
+        with torch.inference_mode(), plain_float32(self.device), LinearAsConvolution():
             found: Tensor = self.module(torch.from_numpy(pixels).to(self.device))
         return found.cpu()
+
+    def answers(self, logits: Array) -> Answers:
+        return Answers.from_logits(self.target, self.thresholds, logits)
+
+    def explain(self, image: ImageSource, label: str) -> Image.Image:
+        """Return the image under a heat map of the parts that speak for `label`."""
+        if label not in self.classes:
+            raise BenchError(f"{self.deployed.name} has no class '{label}'. {suggest(label, self.classes)}")
+        pixels, number = self.pixels(image), self.classes.index(label)
+        with plain_float32(self.device):
+            (heat,) = heat_maps(self.module, pixels[None], [number], multi_label=self.target.multi_label)
+        return overlay(pixels, heat)
+
+    def cutoff(self, min_accuracy: float) -> Cutoff:
+        """Return the certainty above which held-out images support `min_accuracy`."""
+        if not 0 < min_accuracy < 1:
+            raise BenchError(f"The minimum accuracy must lie between 0% and 100%, not {min_accuracy:.0%}.")
+        if not (held_out := self.deployed.attachment("held_out")):
+            raise BenchError(
+                f"{self.deployed.name} has no held-out predictions to support a minimum accuracy. "
+                "Run its command again to record them."
+            )
+        answers = self.answers(held_out["logits"])
+        right = answers.is_right(held_out["labels"])
+        return choose_cutoff(answers.certainty(), right, held_out["groups"], min_accuracy)
+
+    @cached_property
+    def detectors(self) -> dict[nn.Module, NoveltyDetector]:
+        """A novelty detector for the model, or for each ensemble member, if its embeddings were recorded."""
+        members: Any = self.module.models
+        stored = {model: self.deployed.attachment("embeddings", at) for at, model in enumerate(members)}
+        fitted = {
+            m: fit_detector(found["train"], found.get("groups")) for m, found in stored.items() if found
+        }
+        return {model: detector for model, detector in fitted.items() if detector}
+
+    def _logits_and_novelty(self, pixels: Pixels) -> tuple[Array, list[float | None]]:
+        # This context also keeps other threads' passes from reaching the hooks.
+        with plain_float32(self.device), ExitStack() as hooks:
+            captured = [hooks.enter_context(capture_embeddings(model)) for model in self.detectors]
+            logits = self.logits(pixels).numpy()
+        pairs = zip(self.detectors.values(), captured, strict=True)
+        scores = [detector(passes[0].cpu().numpy()) for detector, passes in pairs if passes]
+        return logits, np.mean(scores, axis=0).tolist() if scores else [None] * len(pixels)
+
+    def _predictions(self, pixels: Pixels, top_k: int, cutoff: Cutoff | None) -> Iterator[Prediction]:
+        logits, novelties = self._logits_and_novelty(pixels)
+        answers = self.answers(logits)
+        certainty = answers.certainty()
+        for at, (probabilities, novelty) in enumerate(zip(answers.probabilities, novelties, strict=True)):
+            order = np.argsort(-probabilities, kind="stable")
+            chosen = order[answers.labels[at][order]] if self.target.multi_label else [answers.labels[at]]
+            labels = [self.classes[number] for number in chosen]
+            shown = order[:top_k]
+            if self.target.multi_label:
+                shown = order[np.isin(order, [*shown, *chosen])]
+            unfamiliar = None if novelty is None else novelty > 1
+            sure = None if cutoff is None else bool(certainty[at] >= cutoff.certainty and not unfamiliar)
+            answered, asked = sure is not False, answers.positive
+            yes = None if asked is None else self.target.positive_probability(probabilities[None]).item()
+            yield Prediction(
+                path=None,
+                top={self.classes[number]: float(probabilities[number]) for number in shown},
+                label=labels[0] if labels and answered else None,
+                confidence=float(probabilities[chosen[0]]) if labels else None,
+                labels=labels if self.target.multi_label and answered else None,
+                positive=bool(asked[at]) if asked is not None and answered else None,
+                positive_probability=yes,
+                sure=sure,
+                novelty=novelty,
+                unfamiliar=unfamiliar,
+            )
 
     def _pixels_or_reason(self, image: ImageSource) -> Pixels | str:
         try:
@@ -104,73 +200,29 @@ class Classifier:
 
 
 def load_model(entry: str, *, results: str | Path | None = None, device: str | None = None) -> Classifier:
-    """The trained model of `entry`: an id, `dataset/model`, or a dataset for its best on validation."""
+    """Return the trained model of an id, a `dataset/model`, or a dataset's recommended entry."""
     folder = results_folder(Path(results) if results else None)
     return load_classifier(find_deployed(Results(folder), entry), device)
 
 
 def load_classifier(deployed: Deployed, device: str | None = None) -> Classifier:
-    entry, preprocessing, chosen = deployed.entry, deployed.final.preprocessing, _device(device)
-    state = read_weights(deployed.weights)
+    """Rebuild the model on `device`, by default the best that works."""
+    if device and device.lower() not in DEVICES:
+        raise BenchError(f"There is no device '{device}'. {suggest(device, DEVICES)}")
+    chosen = choose_device(device and device.lower())
     try:
-        with _own_randomness(), _float32():
-            trained, whole = _rebuild(deployed, state)
-            load_weights(state, trained, placed(whole, chosen), preprocessing.size)
+        with plain_float32(chosen), _own_randomness(), torch.inference_mode(False), torch.device("cpu"):
+            module = restore_model(deployed.results, deployed.entry, chosen)
     except BenchError as error:
-        raise type(error)(f"Cannot load {entry.dataset}/{entry.model}: {error}") from None
+        raise type(error)(f"Cannot load {deployed.name}: {error}") from None
     except Exception as error:
-        raise PluginError(f"Cannot load {entry.dataset}/{entry.model}: {describe(error)}") from error
-    module = FromPixels(whole, preprocessing).to(chosen).eval().requires_grad_(False)
-    return Classifier(entry, deployed.data.classes, preprocessing, module, chosen)
-
-
-def _rebuild(deployed: Deployed, state: dict[str, Tensor]) -> tuple[nn.Module, nn.Module]:
-    """The part that was trained, and the whole network."""
-    final, data = deployed.final, deployed.data
-    plugin = registry.load_model(deployed.entry.plugin, final.options)
-    task = Task(classes=len(data.classes), train_images=data.train_images, image_size=data.image_size)
-    recipe = Recipe.parse(final.recipe, "its recipe")
-    # The seed that it was built with, since some of what is drawn at random is never saved.
-    reseed(0 if recipe.probe else final.training.seed, Stream.WEIGHTS)
-    network = plugin.build(task, recipe)
-    if not recipe.probe:
-        return network, network
-    if backbone := deployed.backbone:
-        if not backbone.is_file():
-            raise StoreError(f"The backbone is missing ({backbone}). Run the entry's command again.")
-        network.load_state_dict(read_weights(backbone))
-    head = ProbeHead(len(state["centre"]), task.classes, recipe.dropout)
-    return head, nn.Sequential(network, nn.Flatten(), head)
-
-
-def _device(name: str | None) -> torch.device:
-    usable: dict[str, Callable[[], bool]] = {
-        "cuda": torch.cuda.is_available,
-        "mps": torch.backends.mps.is_available,
-        "cpu": lambda: True,
-    }
-    if name is None:
-        return torch.device(next(kind for kind, is_there in usable.items() if is_there()))
-    if name.lower() not in usable:
-        raise BenchError(f"There is no device '{name}'. {suggest(name, usable)}")
-    if not usable[name.lower()]():
-        raise BenchError(f"PyTorch {torch.__version__} has no {name} device here. Use the cpu.")
-    return torch.device(name.lower())
-
-
-@contextmanager
-def _float32() -> Iterator[None]:
-    """cuDNN would otherwise round to TF32, and close calls would differ from the recorded ones."""
-    before, torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.allow_tf32, False
-    try:
-        yield
-    finally:
-        torch.backends.cudnn.allow_tf32 = before
+        raise PluginError(f"Cannot load {deployed.name}: {describe(error)}") from error
+    return Classifier(deployed, module, chosen)
 
 
 @contextmanager
 def _own_randomness() -> Iterator[None]:
-    """Loading a model must not reseed the program that loads it."""
+    """Put the random generators back afterwards, since rebuilding a model reseeds them."""
     python, numpy = random.getstate(), np.random.get_state()
     try:
         with torch.random.fork_rng([torch.cuda.current_device()] if torch.cuda.is_initialized() else []):

@@ -1,24 +1,38 @@
-"""The final that stands for an entry. Found without torch, so that a wrong name is refused at once."""
+"""Finding the records of an entry's trained model. This needs no torch, so a wrong name fails at once."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 from benchmark.errors import BenchError
 from benchmark.leaderboard.lookup import find_entry
 from benchmark.store.records import Data, Entry, Final
-from benchmark.store.results import Results
+from benchmark.store.results import Arrays, Attachment, Results
 
 
 @dataclass(frozen=True)
 class Deployed:
+    """An entry that has a trained model, which is its first final."""
+
+    results: Results
     entry: Entry
+    study: str
     data: Data
     final: Final
-    weights: Path
-    backbone: Path | None
+
+    @property
+    def name(self) -> str:
+        return f"{self.entry.dataset}/{self.entry.model}"
+
+    def attachment(self, kind: Attachment, member: int | None = None) -> Arrays | None:
+        """Return an attachment of the final or of one ensemble member, or `None` if there is none."""
+        study, key = self.study, self.final.key
+        if member is not None and self.final.members:
+            study, key = self.final.members[member].study, self.final.members[member].final
+        exists = self.results.attachment_path(study, key, kind).exists()
+        return self.results.arrays(study, key, kind) if exists else None
 
 
 def find_deployed(results: Results, name: str) -> Deployed:
+    """Return the trained model that `name` stands for, or raise an error that says why there is none."""
     entry = find_entry(results, name)
     if not (entry.finals and entry.study and entry.data):
         remedy = (
@@ -27,11 +41,4 @@ def find_deployed(results: Results, name: str) -> Deployed:
             else f"Its status is {entry.status}: {entry.error or 'run its command again.'}"
         )
         raise BenchError(f"{entry.dataset}/{entry.model} has no trained model. {remedy}")
-    final = results.final(entry.study, entry.finals[0])
-    return Deployed(
-        entry,
-        entry.data,
-        final,
-        results.attachment_path(entry.study, final.key, "weights"),
-        results.backbone_path(final.backbone) if final.backbone else None,
-    )
+    return Deployed(results, entry, entry.study, entry.data, results.final(entry.study, entry.finals[0]))

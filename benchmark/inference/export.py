@@ -1,4 +1,4 @@
-"""Exporting an entry, in each format."""
+"""Exporting an entry as an ONNX model, a suite of its settings, or an Optuna database of its search."""
 
 import re
 import shlex
@@ -6,9 +6,12 @@ from pathlib import Path
 from typing import Literal
 
 from benchmark.destination import check_destination, write_file
+from benchmark.errors import BenchError, suggest
 from benchmark.inference.deployed import find_deployed
 from benchmark.inference.extras import require
-from benchmark.leaderboard.lookup import find_entry, is_of_dataset
+from benchmark.leaderboard.lookup import find_entry
+from benchmark.leaderboard.names import dataset_names, of_dataset
+from benchmark.store.records import Entry
 from benchmark.store.results import Results
 
 Format = Literal["onnx", "suite", "optuna"]
@@ -22,11 +25,14 @@ SUFFIXES: dict[Format, tuple[str, ...]] = {
 def export_entry(
     results: Results, name: str, kind: Format | None, output: Path | None, force: bool
 ) -> tuple[Path, str]:
-    """The file written, and a sentence about it. With no `kind`, the ending of `output` tells."""
+    """Write the file, and return its path and a sentence about it. With no `kind`, the ending decides."""
+    if kind and kind not in SUFFIXES:
+        raise BenchError(f"There is no export format '{kind}'. {suggest(kind, SUFFIXES)}")
     ending = output.suffix.lower() if output else ""
     kind = kind or next((known for known, endings in SUFFIXES.items() if ending in endings), "onnx")
-    rivals = [entry for entry in results.current_entries() if is_of_dataset(entry, name)]
-    entries = rivals if rivals and kind == "optuna" else [find_entry(results, name)]
+    current = results.current_entries()
+    rivals = of_dataset(current, name, dataset_names(current)) if kind == "optuna" else []
+    entries = rivals or [find_entry(results, name)]
     entry = entries[0]
     stem = entry.dataset if len(entries) > 1 else f"{entry.dataset}-{entry.model}"
     default = Path((re.sub(r"\W+", "-", stem).strip("-")[:60] or entry.id) + SUFFIXES[kind][0])
@@ -43,12 +49,19 @@ def export_entry(
     elif kind == "suite":
         from benchmark.inference.suite_file import as_suite
 
-        content = as_suite(results, entry).encode()
-        note = f"Train {entry.dataset}/{entry.model} again with: {shlex.join(['bench', 'run', str(path)])}"
+        content = as_suite(results, _members(results, entry)).encode()
+        what = "the members of " * (entry.plugin == "ensemble") + f"{entry.dataset}/{entry.model}"
+        note = f"Train {what} again with: {shlex.join(['bench', 'run', str(path)])}"
     else:
         from benchmark.search.dashboard import as_database
 
-        content = as_database(results, entries)
+        content = as_database(results, rivals or _members(results, entry))
         note = f"Open it with: {shlex.join(['optuna-dashboard', f'sqlite:///{path}'])}"
     write_file(path, content, force)
     return path, note
+
+
+def _members(results: Results, entry: Entry) -> list[Entry]:
+    """Return the members of an ensemble, which has no settings or search of its own, or else the entry."""
+    members = results.final(entry.study, entry.finals[0]).members if entry.study and entry.finals else []
+    return [results.read(Entry, results.entry_path(member.entry)) for member in members] or [entry]

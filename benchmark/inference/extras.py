@@ -1,4 +1,4 @@
-"""The optional parts of an installation."""
+"""Checking that an optional part of bench is installed."""
 
 from importlib.util import find_spec
 from typing import Literal
@@ -9,7 +9,8 @@ MODULES = {"onnx": ("onnx", "onnxruntime", "onnxscript"), "demo": ("gradio",)}
 
 
 def require(extra: Literal["onnx", "demo"]) -> None:
+    """Raise an error with the command that installs `extra`, if any of its modules is missing."""
     if missing := [module for module in MODULES[extra] if find_spec(module) is None]:
-        # By path, since the name `bench` on a registry is not this project.
+        # The command installs from a path, because the name `bench` on a registry is another project.
         command = f'pip install ".[{extra}]"'
         raise BenchError(f"This needs {', '.join(missing)}. In the folder of bench's source, run: {command}")

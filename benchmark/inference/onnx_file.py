@@ -1,4 +1,4 @@
-"""A classifier as one ONNX file, checked against the PyTorch original."""
+"""Writing a classifier as one ONNX file, and checking that file against the PyTorch original."""
 
 import json
 import logging
@@ -15,26 +15,45 @@ from torch import Tensor, nn
 from benchmark.data.decode import decode
 from benchmark.errors import BenchError, describe
 from benchmark.inference.classifier import Classifier
+from benchmark.inference.precision import plain_float32
+from benchmark.metrics.thresholds import EVEN
 
 TOLERANCE = 1e-3
-"""Of the largest logit. Logits are compared, since saturated probabilities would hide a fault."""
+"""The allowed difference, as a share of the largest logit. Saturated probabilities would hide a fault."""
 
 
-class _WithProbabilities(nn.Module):
-    def __init__(self, module: nn.Module) -> None:
+class _Outputs(nn.Module):
+    """Adds the probabilities to a classifier's logits, and its yes-or-no answers if it has thresholds."""
+
+    thresholds: Tensor
+
+    def __init__(self, classifier: Classifier) -> None:
         super().__init__()
-        self.module = module
+        self.module, self.target = classifier.module, classifier.target
+        exact = np.array(classifier.thresholds or [EVEN])
+        # Rounded up, so that a float32 probability falls on the same side as it does of the exact threshold.
+        rounded = exact.astype(np.float32)
+        rounded = np.where(rounded < exact, np.nextafter(rounded, np.float32(2)), rounded)
+        self.register_buffer("thresholds", torch.from_numpy(rounded))
+        decisions = {"positive": self.target.positive, "labels": self.target.multi_label}
+        self.names = ["probabilities", "logits", *(name for name, wanted in decisions.items() if wanted)]
 
-    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        logits = self.module(pixels)
-        return logits.softmax(1), logits
+    def forward(self, pixels: Tensor) -> list[Tensor]:
+        logits, target = self.module(pixels), self.target
+        probabilities = logits.sigmoid() if target.multi_label else logits.softmax(1)
+        outputs = [probabilities, logits]
+        if target.positive:
+            outputs.append(probabilities[:, list(target.positive)].sum(1).clamp(max=1) >= self.thresholds)
+        if target.multi_label:
+            outputs.append(probabilities >= (EVEN if target.positive else self.thresholds))
+        return outputs
 
 
 def as_onnx(classifier: Classifier) -> tuple[bytes, float]:
-    """The file, and how far onnxruntime's logits are from PyTorch's. `classifier` must be on the CPU."""
+    """Return the file, and how far onnxruntime's logits are from PyTorch's. The model must be on the CPU."""
     entry, pixels = classifier.entry, _pictures(classifier.preprocessing.stored_size)
     try:
-        with _quiet():
+        with _quiet(), plain_float32(classifier.device):
             model = _convert(classifier, pixels[:2])
             content: bytes = model.SerializeToString()
             # Neither batch has the size that was traced, so a graph with a fixed one is caught.
@@ -53,11 +72,12 @@ def as_onnx(classifier: Classifier) -> tuple[bytes, float]:
 
 
 def _convert(classifier: Classifier, example: Any) -> Any:
+    outputs = _Outputs(classifier).eval()
     program = torch.onnx.export(
-        _WithProbabilities(classifier.module).eval(),
+        outputs,
         (torch.from_numpy(example),),
         input_names=["pixels"],
-        output_names=["probabilities", "logits"],
+        output_names=outputs.names,
         dynamic_shapes=({0: "images"},),
         dynamo=True,
         verbose=False,
@@ -65,15 +85,17 @@ def _convert(classifier: Classifier, example: Any) -> Any:
     assert program
     model, entry, preprocessing = program.model_proto, classifier.entry, classifier.preprocessing
     for node in model.graph.node:
-        del node.metadata_props[:]  # Stack traces, with the paths of this machine.
+        del node.metadata_props[:]  # They are stack traces, which hold the user's paths.
     facts = {
         "classes": classifier.classes,
         "preprocessing": {
             "size": preprocessing.stored_size,
             "crop": preprocessing.crop,
             "resample": "bicubic",
+            **({"pixel_format": preprocessing.pixel_format} if preprocessing.pixel_format else {}),
         },
         "entry": {"id": entry.id, "dataset": entry.dataset, "model": entry.model},
+        "decision": entry.decision and entry.decision.model_dump(exclude={"fold_thresholds"}),
     }
     for key, value in facts.items():
         model.metadata_props.add(key=key, value=json.dumps(value))
@@ -92,7 +114,7 @@ def _run(content: bytes, batches: list[Any]) -> Any:
 
 
 def _pictures(size: int) -> Any:
-    """Random pictures, from smooth to grainy, since the entry's own data may be gone."""
+    """Return random pictures, from smooth to grainy, since the entry's own data may be gone."""
     random = np.random.default_rng(0)
     grains = (random.integers(0, 256, (side, side, 3), np.uint8) for side in (2, 4, 8, 16, size))
     return np.stack([decode(grain, size, None) for grain in grains])
@@ -100,7 +122,7 @@ def _pictures(size: int) -> Any:
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """The exporter warns of much that does not concern this model. The comparison is what counts."""
+    """Hide the exporter's warnings, which are mostly about other models. The logits are checked instead."""
     before = logging.root.manager.disable
     logging.disable(logging.WARNING)
     try:

@@ -1,0 +1,178 @@
+"""The work of `bench evaluate`: scoring stored models on labelled data that they did not train on."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, Literal, cast, get_args
+
+import numpy as np
+
+from benchmark.data.dataset import Dataset, Split, open_unsplit
+from benchmark.data.manifest import TEST, id_keys
+from benchmark.data.parallel import Progress, silent
+from benchmark.data.splits.history import load_splits, seen_images
+from benchmark.errors import BenchError, DataError, suggest
+from benchmark.inference.deployed import Deployed, find_deployed
+from benchmark.inference.evaluation_report import EntryOutputs, EvaluationReport
+from benchmark.leaderboard.eval_set import EvalSet, EvalSets
+from benchmark.leaderboard.lookup import find_entry
+from benchmark.leaderboard.names import is_of_dataset
+from benchmark.leaderboard.outputs import Outputs, is_probe, read_outputs
+from benchmark.metrics.scores import Array
+from benchmark.store.records import Objective, TestSet
+from benchmark.store.results import Results
+from benchmark.text import plural
+
+
+def evaluate_entries(
+    results: Results,
+    names: Sequence[str],
+    dataset: str | None,
+    options: Mapping[str, Any] | None = None,
+    *,
+    split: Literal["test"] | None = None,
+    metric: str | None = None,
+    device: str | None = None,
+    progress: Progress = silent,
+) -> EvaluationReport:
+    """Score the named entries on the same images of `dataset`, leaving out those that any of them has seen.
+
+    With `split="test"`, only the test split counts. That is the entries' own, as recorded, if `dataset` is
+    theirs or `None`, and otherwise the one that `dataset` comes with.
+    """
+    for value, known in ((split, ["test"]), (metric, get_args(Objective))):
+        if value and value not in known:
+            raise BenchError(f"There is no choice '{value}'. {suggest(value, known)}")
+    if not names or not (dataset or split):
+        raise BenchError(
+            "Name an entry and then a dataset, or add --split test for the entry's own test split."
+        )
+    found = (find_deployed(results, name) for name in names)
+    models = list({model.entry.id: model for model in found}.values())
+    objective = cast(Objective, metric or models[0].entry.objective)
+    if not dataset or (split and not options and all(is_of_dataset(m.entry, dataset) for m in models)):
+        return _on_own_test_split(models, objective)
+
+    data = open_unsplit(dataset, options, progress)
+    wanted = data.manifest.given == TEST if split else np.ones(len(data), bool)
+    if not wanted.any():
+        raise DataError(f"{data.name} comes with no test split. Leave out --split to use all of its images.")
+    notes = [*data.warnings, *(note for model in models for note in _check_classes(model, data, wanted))]
+    seen = [seen_images(results, model.entry, data) for model in models]
+    unseen = wanted & ~np.any([np.zeros_like(wanted) if each is None else each for each in seen], axis=0)
+    if (own := _own_test_rows(models, data, wanted, unseen)) is not None:
+        report = _on_own_test_split(models, objective, [data.names[at] for at in own])
+        return replace(report, overlap=int(wanted.sum()) - report.images)
+    if not unseen.any():
+        raise DataError(
+            f"Every image of {data.name} was used to train or choose {' or '.join(m.name for m in models)}, "
+            "or is the twin of one that was. Name other data, or the entry's own test split with --split test."
+        )
+    notes += [
+        f"{model.name} has no record of its training images, so none could be left out."
+        for model, each in zip(models, seen, strict=True)
+        if each is None
+    ]
+    rows = np.flatnonzero(unseen)
+    entries = [_predict(model, data, rows, device, progress) for model in models]
+    eval_set = EvalSet(_as_test_set(data, rows))
+    return EvaluationReport(data.name, eval_set, entries, objective, int(wanted.sum()) - len(rows), notes)
+
+
+def split_arguments(results: Results, words: Sequence[str], optional: bool) -> tuple[list[str], str | None]:
+    """Divide `ENTRY… DATASET` into its two parts. An `optional` dataset is absent if an entry comes last."""
+    *entries, last = words
+    if optional and entries and not any(is_of_dataset(entry, last) for entry in results.entries()):
+        with suppress(BenchError):
+            find_entry(results, last)
+            return list(words), None
+    return (entries, last) if entries else ([last], None)
+
+
+def _check_classes(model: Deployed, data: Dataset, wanted: Array) -> list[str]:
+    """Refuse data that the model cannot be scored on, and return a note on any classes that it lacks."""
+    if model.data.multi_label != data.multi_label:
+        kinds = ["one label", "any number of labels"]
+        raise DataError(
+            f"{model.name} gives each image {kinds[model.data.multi_label]}, "
+            f"but {data.name} gives each {kinds[data.multi_label]}."
+        )
+    labels, known = data.labels[wanted], set(model.data.classes)
+    present = [data.all_classes[at] for at in np.unique(labels.nonzero()[1] if data.multi_label else labels)]
+    unknown = [name for name in present if name not in known]
+    if not unknown:
+        return []
+    if unknown == present:
+        raise DataError(
+            f"Classes match by name, and {model.name} has none of those in {data.name}, such as "
+            f"'{unknown[0]}'. {suggest(unknown[0], known)}"
+        )
+    listed = ", ".join(unknown[:5]) + (", …" if len(unknown) > 5 else "")
+    return [f"{model.name} lacks {plural(len(unknown), 'class')} of this data, and always misses: {listed}."]
+
+
+def _own_test_rows(models: Sequence[Deployed], data: Dataset, wanted: Array, unseen: Array) -> Array | None:
+    """Return the rows of the models' own test split, if `data` holds all of it and no other unseen image."""
+    first = models[0]
+    rows = unseen
+    if first.data.splits:
+        saved = load_splits(first.results, first.data.splits)
+        tested = saved.ids if first.data.folds else saved.ids[saved.assignment == TEST]
+        rows = wanted & np.isin(id_keys(data.ids), id_keys(tested))
+    if (unseen & ~rows).any():
+        return None
+    split = Split(np.flatnonzero(rows), data.with_pixel_format(first.final.preprocessing.pixel_format))
+    return split.indices if all(m.data.test_fingerprint == split.fingerprint for m in models) else None
+
+
+def _on_own_test_split(
+    models: Sequence[Deployed], metric: Objective, paths: list[str] | None = None
+) -> EvaluationReport:
+    """Score the recorded predictions of every seed, as the leaderboard does. This needs no images."""
+    if len({model.data.test_fingerprint for model in models}) > 1:
+        raise BenchError("These entries have different test splits. Name a dataset to score them all on.")
+    records = [EvalSets().record(model.results, model.entry.test_set or "") for model in models]
+    entries = []
+    for model, record in zip(models, records, strict=True):
+        results, entry = model.results, model.entry
+        outputs = read_outputs(
+            results, entry, len(record.names), record.folds, is_probe(results, model.final)
+        )
+        stored = results.arrays(model.study, model.final.key, "predictions")
+        entries.append(EntryOutputs(entry, outputs, stored["probability"][:, 0]))
+    if paths:
+        records[0] = records[0].model_copy(update={"names": paths})
+    eval_set = EvalSets.shared(records)
+    note = "These are the recorded predictions on the test split, so the scores are those of the leaderboard."
+    name = models[0].entry.dataset
+    return EvaluationReport(name, eval_set, entries, metric, len(eval_set.record.twins), [note])
+
+
+def _predict(
+    model: Deployed, data: Dataset, rows: Array, device: str | None, progress: Progress
+) -> EntryOutputs:
+    from benchmark.inference.classifier import load_classifier
+
+    classifier, stored = load_classifier(model, device), model.final.preprocessing
+    prepared = data.with_pixel_format(stored.pixel_format).prepared(stored.stored_size, stored.crop, progress)
+    pixels = np.load(prepared, mmap_mode="r")
+    logits = np.empty((len(rows), len(classifier.classes)), np.float32)
+    for start in range(0, len(rows), classifier.batch_size):
+        batch = rows[start : start + classifier.batch_size]
+        logits[start : start + len(batch)] = classifier.logits(np.array(pixels[batch])).numpy()
+        progress(f"Scoring {model.name}", start + len(batch), len(rows))
+    probe = is_probe(model.results, model.final)
+    outputs = Outputs(classifier.classes, [logits], decision=model.entry.decision, probe=probe)
+    return EntryOutputs(model.entry, outputs, classifier.target.probabilities(logits).max(axis=1))
+
+
+def _as_test_set(data: Dataset, rows: Array) -> TestSet:
+    split = Split(rows, data)
+    return TestSet(
+        fingerprint=split.fingerprint,
+        classes=data.all_classes,
+        labels=[] if data.multi_label else split.labels.tolist(),
+        label_sets=[np.flatnonzero(row).tolist() for row in split.labels] if data.multi_label else None,
+        groups=split.groups.tolist(),
+        names=split.names,
+    )

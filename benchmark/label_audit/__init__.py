@@ -1,0 +1,1 @@
+"""Finding the images whose labels are probably wrong."""
