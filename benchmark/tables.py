@@ -1,13 +1,18 @@
 """A table of text, and how it is written for a terminal, Markdown and LaTeX. Cells never become markup."""
 
+import io
 import re
+import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
-from rich.cells import cell_len, chop_cells
+from rich.cells import cell_len, set_cell_size
 
-GAP = "  "
-NARROWEST_NAME = 16
+GAP = 2
+NARROWEST_NAME = 24
+LATEX_WIDTH = 80
+"""About this many characters fit across a page."""
 _UNSEEN = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _MARKDOWN = re.compile(r"[\\`*_\[\]|~$#]|(?<=\w):(?=//)|(?<=www)\.|@")
 _LATEX = {
@@ -16,8 +21,9 @@ _LATEX = {
     "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}",
     # After the \\ that ends a row, a bracket or a star would be read as its argument.
     "[": "{[}", "]": "{]}", "*": "{*}",
-    "±": r"$\pm$", "×": r"$\times$", "–": "--", "†": r"\dag{}",
+    "±": r"$\pm$", "×": r"$\times$", "–": "--", "†": r"$^\dagger$", "‡": r"$^\ddagger$", "§": r"$^\S$",
 }  # fmt: skip
+_LATEX_ACCENTED = re.compile("[ßøØæÆœŒłŁ]|[A-Za-z][\u0300-\u0304\u0306-\u0308\u030a-\u030c\u0327]")
 
 
 @dataclass(frozen=True)
@@ -25,13 +31,23 @@ class GridColumn:
     header: str
     cells: list[str]
     text: bool = False
-    """Aligned left, where numbers are aligned right."""
+    """Text is aligned left, and numbers right."""
     key: bool = False
-    """Names the row: repeated if a terminal needs the table in parts."""
+    """The column names the row, so it is repeated if the table has to be cut into parts."""
     starts_part: bool = False
-    """The best place to cut the table in two."""
+    """The best place to cut the table in two is before this column."""
+    optional: bool = False
+    """A narrow terminal may leave the column out. The last optional column goes first."""
+    shorten: bool = False
+    """A narrow terminal may leave out the middle of a long cell."""
     entries: Sequence[str | None] = ()
     """For each cell, the id of the entry that it can link to."""
+    bold: Sequence[bool] = ()
+    """For each cell, whether LaTeX sets it in bold."""
+
+    @cached_property
+    def width(self) -> int:
+        return max(cell_len(one_line(cell)) for cell in [self.header, *self.cells])
 
 
 @dataclass(frozen=True)
@@ -39,6 +55,8 @@ class Grid:
     title: str
     columns: list[GridColumn]
     notes: list[str] = field(default_factory=list)
+    intro: str = ""
+    """A paragraph between the title and the table."""
 
     @property
     def rows(self) -> list[tuple[str, ...]]:
@@ -46,17 +64,38 @@ class Grid:
 
 
 def one_line(text: str) -> str:
-    """`text` with control characters spelt out, so that it cannot move the cursor or reorder a line."""
+    """Spell out control characters, so that `text` cannot move the cursor or reorder a line."""
     return _UNSEEN.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def as_text(grids: Sequence[Grid], width: int) -> str:
-    # Laid out here because Rich's tables take seconds for a thousand rows.
+    """Lay out the grids with one line for each row. Only a cell that may not be cut can exceed `width`."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    def drawn(content: Table | Text, width: int) -> str:
+        file = io.StringIO()
+        Console(file=file, width=width, height=1, color_system=None, force_jupyter=False).print(content)
+        return "\n".join(line.rstrip() for line in file.getvalue().splitlines())
+
+    def paragraphs(*texts: str) -> str:
+        return drawn(Text("\n".join(one_line(text) for text in texts if text)), width)
+
+    def table(columns: list[GridColumn]) -> str:
+        layout = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, GAP - 1, 0, 0))
+        for column in columns:
+            header = Text(one_line(column.header))
+            layout.add_column(header, justify="left" if column.text else "right", no_wrap=True)
+        # Rich takes a third of the time for one row of tall cells that it takes for many rows.
+        layout.add_row(*(Text("\n".join(map(one_line, column.cells))) for column in columns))
+        return drawn(layout, _width(columns) + GAP)
+
     blocks: list[str] = []
     for grid in grids:
-        parts = ["\n".join(_lines(part, width)) for part in _parts(grid.columns, width)]
-        notes = "\n".join(_paragraph(note, width) for note in grid.notes)
-        blocks += filter(None, [_paragraph(grid.title, width), *parts, notes])
+        tables = [table(_shortened(part, width)) for part in _parts(_needed(grid.columns, width), width)]
+        blocks += filter(None, [paragraphs(grid.title, grid.intro), *tables, paragraphs(*grid.notes)])
     return "\n\n".join(blocks) + "\n"
 
 
@@ -65,6 +104,8 @@ def as_markdown(grids: Sequence[Grid]) -> str:
     for grid in grids:
         if grid.title:
             blocks.append(f"## {_markdown(grid.title)}")
+        if grid.intro:
+            blocks.append(_markdown(grid.intro))
         if grid.columns:
             head, *body = (map(_markdown, row) for row in [[c.header for c in grid.columns], *grid.rows])
             rule = (":--" if column.text else "--:" for column in grid.columns)
@@ -75,17 +116,29 @@ def as_markdown(grids: Sequence[Grid]) -> str:
 
 
 def as_latex(grids: Sequence[Grid]) -> str:
-    """One `tabular` for each grid, with the rules of the booktabs package."""
+    """Write each grid as `tabular`s that fit a page and need the booktabs package, with its notes below."""
     lines = []
     for grid in grids:
-        rows = [[column.header for column in grid.columns], *grid.rows]
-        head, *body = (
-            " & ".join(one_line(cell).translate(str.maketrans(_LATEX)) for cell in r) for r in rows
-        )
-        lines += [f"% {one_line(note)}" for note in (grid.title, *grid.notes)]
-        lines += [rf"\begin{{tabular}}{{{''.join('l' if c.text else 'r' for c in grid.columns)}}}"]
-        lines += [r"\toprule", rf"{head} \\", r"\midrule", *(rf"{row} \\" for row in body), r"\bottomrule"]
-        lines += [r"\end{tabular}", ""]
+        for columns in _parts(grid.columns, LATEX_WIDTH):
+            cells = [
+                [
+                    rf"\textbf{{{_latex(cell)}}}" if column.bold and column.bold[row] else _latex(cell)
+                    for row, cell in enumerate(column.cells)
+                ]
+                for column in columns
+            ]
+            alignment = "".join("l" if column.text else "r" for column in columns)
+            lines += [
+                rf"\noindent\begin{{tabular}}{{{alignment}}}",
+                r"\toprule",
+                " & ".join(_latex(column.header) for column in columns) + r" \\",
+                r"\midrule",
+                *(" & ".join(row) + r" \\" for row in zip(*cells, strict=True)),
+                r"\bottomrule",
+                r"\end{tabular}\par\smallskip",
+            ]
+        notes = "\n".join(map(_latex, [f"{grid.title}.", *grid.notes]))
+        lines += [rf"{{\noindent\footnotesize {notes}\par}}\bigskip", ""]
     return "\n".join(lines)
 
 
@@ -94,67 +147,61 @@ def _markdown(text: str) -> str:
     return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
-def _paragraph(text: str, width: int) -> str:
-    """`textwrap` would count characters, and some take two cells."""
-    lines: list[str] = []
-    for word in one_line(text).split():
-        for piece in _chopped(word, width - len(GAP)):
-            if lines and cell_len(lines[-1]) + cell_len(piece) < width:
-                lines[-1] += f" {piece}"
-            else:
-                lines.append(GAP + piece if lines else piece)
-    return "\n".join(lines)
+def _latex(text: str) -> str:
+    return "".join(map(_latex_character, unicodedata.normalize("NFC", one_line(text))))
 
 
-def _chopped(text: str, width: int) -> list[str]:
-    return [text] if cell_len(text) <= width else chop_cells(text, width)
+def _latex_character(character: str) -> str:
+    if character in _LATEX or character.isascii():
+        return _LATEX.get(character, character)
+    if character < "\u0180" and _LATEX_ACCENTED.fullmatch(unicodedata.normalize("NFD", character)):
+        return character
+    # XeLaTeX and LuaLaTeX take any character. pdfLaTeX would stop at it, so it gets the code point.
+    return rf"{{\ifdefined\Umathchar {character}\else U+{ord(character):04X}\fi}}"
 
 
-def _width(column: GridColumn) -> int:
-    return max(cell_len(one_line(cell)) for cell in [column.header, *column.cells])
+def _width(columns: list[GridColumn], shortest: bool = False) -> int:
+    widths = (min(c.width, NARROWEST_NAME) if shortest and c.key else c.width for c in columns)
+    return sum(widths) + GAP * (len(columns) - 1)
+
+
+def _needed(columns: list[GridColumn], width: int) -> list[GridColumn]:
+    """Leave out optional columns until the rest fit."""
+    for spare in reversed([column for column in columns if column.optional]):
+        if _width(columns) > width:
+            columns = [column for column in columns if column is not spare]
+    return columns
 
 
 def _parts(columns: list[GridColumn], width: int) -> list[list[GridColumn]]:
-    """The columns in as many tables as `width` needs."""
-    if sum(_width(column) + len(GAP) for column in columns) - len(GAP) <= width:
+    """Cut the columns into as many tables as `width` needs."""
+    if _width(columns) <= width:
         return [columns] if columns else []
-    keys = [column for column in columns if column.key]
-
-    def needs(part: list[GridColumn]) -> int:
-        sizes = (min(_width(column), NARROWEST_NAME) if column.key else _width(column) for column in part)
-        return sum(sizes) + len(GAP) * (len(part) - 1)
-
+    # A long name does not push columns away, unless the table has a marked place to cut.
+    shortest = not any(column.starts_part for column in columns)
     parts: list[list[GridColumn]] = [[]]
     for column in columns:
-        due = (column.starts_part and len(parts) == 1) or needs([*parts[-1], column]) > width
+        due = (column.starts_part and len(parts) == 1) or _width([*parts[-1], column], shortest) > width
         if due and any(not other.key for other in parts[-1]):
-            parts.append(list(keys))
+            parts.append([other for other in columns if other.key])
         parts[-1].append(column)
     return parts
 
 
-def _lines(columns: list[GridColumn], width: int) -> list[str]:
-    widths = [_width(column) for column in columns]
-    # Names give way first, and then whatever is widest.
-    for index in sorted(range(len(columns)), key=lambda index: (not columns[index].key, -widths[index])):
-        excess = max(0, sum(widths) + len(GAP) * (len(widths) - 1) - width)
-        widths[index] = max(widths[index] - excess, min(widths[index], NARROWEST_NAME))
-    rule = ["─" * size for size in widths]
-    lines = []
-    for cells in [[c.header for c in columns], rule, *zip(*(c.cells for c in columns), strict=True)]:
-        line, start = "", 0
-        for cell, size, column in zip(map(one_line, cells), widths, columns, strict=True):
-            space = size - cell_len(cell)
-            if space >= 0:
-                line += cell + " " * space + GAP if column.text else " " * space + cell + GAP
-            else:
-                # A long name runs on whole, so that it can be copied, and the row goes on below it.
-                first, *rest = _chopped(cell, max(width - start, size))
-                lines += [line + first, *(" " * start + piece for piece in rest)]
-                line = " " * (start + size) + GAP
-            start += size + len(GAP)
-        lines += [line.rstrip()] if line.strip() else []
-    return lines
+def _shortened(columns: list[GridColumn], width: int) -> list[GridColumn]:
+    excess = _width(columns) - width
+
+    def cut(cell: str, room: int) -> str:
+        if cell_len(cell) <= room:
+            return cell
+        return f"{set_cell_size(cell, (room - 1) // 2)}…{set_cell_size(cell[::-1], room // 2)[::-1]}"
+
+    return [
+        replace(c, cells=[cut(one_line(cell), max(c.width - excess, NARROWEST_NAME)) for cell in c.cells])
+        if c.shorten and excess > 0
+        else c
+        for c in columns
+    ]
 
 
 Column = GridColumn

@@ -27,10 +27,18 @@ ModelsOption = Annotated[
     list[str] | None,
     typer.Option("--model", metavar="NAME", help="Only this model, or pattern such as 'timm:*'. Repeatable."),
 ]
-TrackOption = Annotated[Literal["scratch", "pretrained"] | None, typer.Option(help="Only this track.")]
+TrackOption = Annotated[
+    Literal["scratch", "pretrained"] | None,
+    typer.Option("--track", metavar="TRACK", help="Only scratch, or only pretrained."),
+]
 MetricOption = Annotated[
     Literal["accuracy", "balanced_accuracy", "macro_f1", "auc", "average_precision"] | None,
-    typer.Option(help="The score to judge by. Default: the objective of the search."),
+    typer.Option(
+        "--metric",
+        metavar="NAME",
+        help="The score to judge by: accuracy, balanced_accuracy, macro_f1, auc or average_precision. "
+        "Default: the objective of the search.",
+    ),
 ]
 AllOption = Annotated[bool, typer.Option("--all", help="Include entries that a newer run has replaced.")]
 
@@ -40,7 +48,9 @@ def leaderboard(
     results: FoldersOption = None,
     kind: Annotated[
         Literal["table", "json", "csv", "markdown", "md", "latex"],
-        typer.Option("--format", help="latex gives the table of models × datasets."),
+        typer.Option(
+            "--format", metavar="FORMAT", help="table, json, csv, markdown, or latex for models × datasets."
+        ),
     ] = "table",
     model: ModelsOption = None,
     track: TrackOption = None,
@@ -49,12 +59,13 @@ def leaderboard(
         str, typer.Option(metavar="KEY", help="Order rows by a key such as top5, parameters or latency_ms.")
     ] = "rank",
     everything: AllOption = False,
+    full: Annotated[bool, typer.Option("--full", help="Show every column and note in the table.")] = False,
 ) -> None:
     """Rank the results, with intervals and costs."""
     from benchmark.leaderboard.render.files import render
 
     board = chosen_board(results, dataset, model, track, metric, everything).sorted_by(sort)
-    write(render(board, "markdown" if kind == "md" else kind, width()))
+    write(render(board, "markdown" if kind == "md" else kind, width(), full))
     warn(board.problems)
 
 
@@ -62,7 +73,10 @@ def compare(
     a: Annotated[str, typer.Argument(help="An entry (id, dataset/model), or the earlier results folder.")],
     b: Annotated[str, typer.Argument(help="Another entry, or the later results folder.")],
     results: ResultsOption = None,
-    kind: Annotated[Literal["table", "json", "markdown"], typer.Option("--format")] = "table",
+    kind: Annotated[
+        Literal["table", "json", "markdown"],
+        typer.Option("--format", metavar="FORMAT", help="table, json or markdown."),
+    ] = "table",
     metric: MetricOption = None,
 ) -> None:
     """Tell whether two entries really differ. Given two results folders, exit 1 if B is worse anywhere."""
@@ -102,6 +116,7 @@ def chosen_board(
     metric: MetricOption,
     everything: bool,
 ) -> "Board":
+    """Load the board that a command's options ask for."""
     from benchmark.leaderboard.board import load_board
 
     folders = [results_folder(folder) for folder in results] if results else [results_folder()]

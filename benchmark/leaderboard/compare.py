@@ -1,4 +1,4 @@
-"""Two entries side by side."""
+"""Tests whether two entries differ, and shows which classes account for it."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,35 +8,41 @@ import numpy as np
 from benchmark.errors import BenchError
 from benchmark.leaderboard.eval_set import EvalSets
 from benchmark.leaderboard.lookup import find_entry
-from benchmark.leaderboard.render.views import remarks, unequal_budgets
+from benchmark.leaderboard.names import dataset_names, variant_labels
+from benchmark.leaderboard.render.notes import remarks, unequal_budgets
 from benchmark.leaderboard.row import BoardRow, measure_rows
 from benchmark.leaderboard.stats.uncertainty import ALPHA, Difference, difference
-from benchmark.store.records import Entry, Objective
+from benchmark.leaderboard.verdict import hidden_by_seeds
+from benchmark.metrics.targets import CHANCE
+from benchmark.store.records import Objective
 from benchmark.store.results import Results
 from benchmark.tables import Grid, GridColumn
-from benchmark.units import METRIC_NAMES, percent, plural, points
+from benchmark.text import plural
+from benchmark.units import METRIC_NAMES, percent, points
 
 CLASSES_SHOWN = 10
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """`a` less `b`."""
+    """Two entries, and the score of `a` less that of `b`."""
 
     a: BoardRow
     b: BoardRow
     difference: Difference
 
     def classes(self) -> list[dict[str, Any]]:
-        """Each class's part of the difference, largest first. The parts add up to it."""
+        """Return each class's part of the difference, largest first, if the metric counts single labels."""
         eval_set = self.a.eval_set
         assert eval_set
+        if eval_set.multi_label or self.a.metric in CHANCE:
+            return []
         both = [self.a.predictions(), self.b.predictions()]
-        size, sample = len(eval_set.classes), eval_set.scorer(self.a.metric)
+        size, scorer = len(eval_set.classes), eval_set.scorer(self.a.metric)
         support = np.bincount(eval_set.labels, minlength=size)
         shares, recalls = [], []
         for predicted in both:
-            by_seed = [sample.class_shares(seed) for seed in predicted]
+            by_seed = [scorer.class_shares(seed) for seed in predicted]
             shares.append(np.mean([np.pad(each, (0, size - len(each))) for each in by_seed], axis=0))
             hits = np.bincount(eval_set.labels, (predicted == eval_set.labels).mean(axis=0), minlength=size)
             recalls.append(hits / np.maximum(support, 1))
@@ -71,6 +77,8 @@ class Comparison:
         verdict = (
             f"{better} is significantly better." if gap.p < ALPHA else "The difference is not significant."
         )
+        if gap.p >= ALPHA and (seeds := hidden_by_seeds(self.a, self.b)):
+            verdict = f"The difference is not significant, because {seeds}"
         notes = [
             f"A − B: {points(gap.value)} points, 95% interval {points(gap.low)} to {points(gap.high)}, "
             f"p = {gap.p:.2g}.",
@@ -106,15 +114,23 @@ class Comparison:
 
 
 def compare_entries(results: Results, a: str, b: str, metric: Objective | None = None) -> Comparison:
+    """Compare the entries with these names, by `metric` or else by the first one's objective."""
     entries = [find_entry(results, name) for name in (a, b)]
-    first, second = measured_alike([(results, entry) for entry in entries], metric or entries[0].objective)
+    names, labels = dataset_names(entries), variant_labels(entries)
+    rows = [BoardRow(e, results, e.objective, dataset=names[e.id], label=labels[e.id]) for e in entries]
+    first, second = measured_alike(rows, metric or entries[0].objective)
+    if first.shares_a_model_with(second):
+        raise BenchError(
+            f"'{a}' and '{b}' are the same trained model, {first.name}. Name two different ones."
+        )
     if first.facts["test_fingerprint"] != second.facts["test_fingerprint"]:
         raise BenchError(f"{first.name} and {second.name} were not tested on the same images.")
     return Comparison(first, second, paired(first, second))
 
 
-def measured_alike(entries: list[tuple[Results, Entry]], metric: Objective) -> list[BoardRow]:
-    rows = [BoardRow(entry, results, metric) for results, entry in entries]
+def measured_alike(rows: list[BoardRow], metric: Objective) -> list[BoardRow]:
+    """Return copies of the rows that are scored together by one metric, so that they can be paired."""
+    rows = [BoardRow(row.entry, row.results, metric, dataset=row.dataset, label=row.label) for row in rows]
     measure_rows(rows, metric, EvalSets())
     for row in rows:
         if not row.estimate:

@@ -91,10 +91,17 @@ def answers(eval_set: EvalSet, outputs: Outputs) -> Array:
     The labels of multi-label data are given at the decision's thresholds.
     """
     if eval_set.multi_label:
-        found = (_decided(outputs, logits, Target(multi_label=True)) for logits in outputs.logits)
+        found = (decided(outputs, logits, Target(multi_label=True)) for logits in outputs.logits)
         return np.array([eval_set.aligned(each, outputs.classes, missing=False) for each in found])
     top = np.array(outputs.top or [logits.argmax(axis=1) for logits in outputs.logits])
     return np.asarray(eval_set.indexes(outputs.classes)[top[:, eval_set.ranked]])
+
+
+def yes_answers(eval_set: EvalSet, outputs: Outputs) -> Array:
+    """Return whether each ranked image is called positive by the first seed, which has the threshold."""
+    assert outputs.decision
+    target = Target.named(outputs.classes, outputs.decision.positive, eval_set.multi_label)
+    return np.asarray(decided(outputs, outputs.logits[0], target)[eval_set.ranked])
 
 
 def _estimates(
@@ -114,11 +121,9 @@ def _estimates(
 
 
 def _rates(eval_set: EvalSet, outputs: Outputs) -> dict[str, Estimate]:
-    """Estimate the sensitivity and specificity of the first seed, which the threshold was chosen for."""
+    """Estimate the sensitivity and specificity of the deployed model."""
     assert outputs.decision
-    positive = outputs.decision.positive
-    target = Target.named(outputs.classes, positive, eval_set.multi_label)
-    said = _decided(outputs, outputs.logits[0], target)[eval_set.ranked]
+    positive, said = outputs.decision.positive, yes_answers(eval_set, outputs)
     truth, folds = eval_set.target(positive).is_positive(eval_set.labels), len(set(outputs.folds)) or 1
     return {
         name: estimate(Scorer(truth[kind], eval_set.groups[kind], "accuracy"), [said[kind]], 0, folds)
@@ -127,7 +132,7 @@ def _rates(eval_set: EvalSet, outputs: Outputs) -> dict[str, Estimate]:
     }
 
 
-def _decided(outputs: Outputs, logits: Array, target: Target) -> Array:
+def decided(outputs: Outputs, logits: Array, target: Target) -> Array:
     """Apply the decision's thresholds if they are for this target, and under cross-validation each fold's."""
     probabilities, decision = target.probabilities(logits), outputs.decision
     if not decision or bool(decision.positive) != bool(target.positive):

@@ -52,7 +52,7 @@ def recommend_among(located: Sequence[tuple[Results, Entry]]) -> Recommendation:
     allowed = [entry for entry in usable if excess[entry.id] <= 1]
     if not allowed:
         nearest = min(usable, key=lambda entry: excess[entry.id])
-        return Recommendation(nearest, f"No model is{within}, and this one comes nearest.", False)
+        return Recommendation(nearest, f"No model is{within}.", False)
     if len(allowed) == 1:
         return Recommendation(allowed[0], f"It is the only finished model{within}.")
     comparer = HeldOutComparer(folders, allowed, newest=usable[-1])
@@ -62,8 +62,8 @@ def recommend_among(located: Sequence[tuple[Results, Entry]]) -> Recommendation:
             _best_on_validation(allowed, comparer), f"It has the best validation {objective}{within}."
         )
     scored = [entry for entry in allowed if comparer.value(entry) is not None]
-    chosen, reason = _best_held_out(scored, comparer, {key: cost[0] for key, cost in costs.items()})
-    return Recommendation(chosen, reason.replace("{objective}", objective + within))
+    latency = {key: cost[0] for key, cost in costs.items()}
+    return Recommendation(*_best_held_out(scored, comparer, latency, objective + within))
 
 
 def _usable(entries: list[Entry]) -> list[Entry]:
@@ -86,7 +86,7 @@ def _best_on_validation(entries: list[Entry], comparer: HeldOutComparer) -> Entr
 
 
 def _best_held_out(
-    entries: list[Entry], comparer: HeldOutComparer, latency: dict[str, float]
+    entries: list[Entry], comparer: HeldOutComparer, latency: dict[str, float], objective: str
 ) -> tuple[Entry, str]:
     """Find the leader on the objective, let log loss settle what is close, and then prefer a cheaper tie."""
     # Pairs share different images, so there is no one score to sort by. The strongest challenge last.
@@ -107,10 +107,10 @@ def _best_held_out(
     if ties:
         cheapest = min(ties, key=lambda entry: latency[entry.id])
         rival = f"{variant_labels(entries)[best.id]}, which takes {milliseconds(latency[best.id])}"
-        return cheapest, f"It is the fastest of those tied on held-out {{objective}} with {rival}."
+        return cheapest, f"It is the fastest of those tied on held-out {objective} with {rival}."
     if best is not leader:
-        return best, "It has the lowest held-out log loss of those tied on {objective}."
-    return best, "It has the best held-out {objective}."
+        return best, f"It has the lowest held-out log loss of those tied on {objective}."
+    return best, f"It has the best held-out {objective}."
 
 
 def _cost(results: Results, entry: Entry) -> tuple[float, float]:

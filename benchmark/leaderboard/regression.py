@@ -1,5 +1,6 @@
-"""What changed between two results folders."""
+"""Finds what changed between two results folders."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,12 +10,23 @@ import numpy as np
 from benchmark.errors import BenchError
 from benchmark.leaderboard.board import load_board
 from benchmark.leaderboard.compare import difference_keys, measured_alike, paired
-from benchmark.leaderboard.render.views import remarks, unequal_budgets
+from benchmark.leaderboard.render.notes import remarks, unequal_budgets
 from benchmark.leaderboard.row import BoardRow
 from benchmark.leaderboard.stats.uncertainty import ALPHA, Difference, holm
+from benchmark.store.keys import key_of
 from benchmark.store.records import Objective
+from benchmark.store.results import slot_of
 from benchmark.tables import Grid, GridColumn
-from benchmark.units import MISSING, percent, plural, points
+from benchmark.text import plural
+from benchmark.units import MISSING, percent, points
+
+_WHY_UNTESTED = {
+    "not rerun": "the same trained model is in both",
+    "unlike": "the test images or the track changed",
+    "unscored": "it has no test score in one of them",
+    "missing": "only in the first",
+    "new": "only in the second",
+}
 
 
 @dataclass
@@ -25,7 +37,7 @@ class Change:
     after: BoardRow | None
     verdict: str
     difference: Difference | None = None
-    """`after` less `before`."""
+    """The later score less the earlier one."""
     adjusted_p: float | None = None
 
     @property
@@ -42,8 +54,9 @@ class Change:
         row = self.before or self.after
         assert row
         return {
-            "dataset": row.entry.dataset,
+            "dataset": row.dataset,
             "model": row.entry.model,
+            "label": row.label,
             "metric": row.metric,
             "before": self.before.facts["score"] if self.before else None,
             "after": self.after.facts["score"] if self.after else None,
@@ -60,24 +73,19 @@ def is_results_folder(path: Path) -> bool:
 def compare_folders(
     before: Path, after: Path, metric: Objective | None = None
 ) -> tuple[list[Change], list[str]]:
-    """The changes from `before` to `after`, and a message for each record that could not be read."""
+    """Return the changes from `before` to `after`, and a message for each record that could not be read."""
     boards = [load_board([folder], metric=metric) for folder in (before, after)]
     earlier, later = ([row for table in board.tables for row in table.rows] for board in boards)
-    unmatched: dict[str, list[BoardRow]] = {}
-    for row in later:
-        unmatched.setdefault(row.name, []).append(row)
-    changes = []
-    for old in earlier:
-        # Two datasets may share a name, so the one with the same test images is preferred.
-        namesakes = unmatched.get(old.name, [])
-        namesakes.sort(key=lambda row: row.facts["test_fingerprint"] == old.facts["test_fingerprint"])
-        changes.append(_change(old, namesakes.pop() if namesakes else None))
-    changes += [Change(None, row, "new") for rows in unmatched.values() for row in rows]
+    successors = _successors(earlier, later)
+    changes = [_change(old, successors.get(old)) for old in earlier]
+    matched = set(successors.values())
+    changes += [Change(None, row, "new") for row in later if row not in matched]
     tested = [(change, change.difference) for change in changes if change.difference]
     if not tested and not any(change.is_regression for change in changes):
+        found = "".join(f"\n  {change.name}: {_WHY_UNTESTED[change.verdict]}" for change in changes[:20])
         raise BenchError(
-            f"{before} and {after} have no like entries: none with the same dataset, model, track and test "
-            "images has a test score in both."
+            f"{before} and {after} have no like entries to compare. That takes two trainings with the same "
+            f"dataset, model, track and test images.{found}"
         )
     for (change, gap), p in zip(tested, holm(np.array([gap.p for _, gap in tested])), strict=True):
         change.adjusted_p = float(p)
@@ -102,11 +110,35 @@ def changes_grid(changes: list[Change]) -> Grid:
         found = remarks(new) if new else []
         if old and new and change.difference and unequal_budgets([old, new]):
             found.append("budgets differ")
-        if change.verdict == "unlike":
-            found.append("the test images or the track changed")
+        if change.verdict in ("unlike", "not rerun"):
+            found.append(_WHY_UNTESTED[change.verdict])
         notes += [f"{change.name}: {'; '.join(found)}."] if found else []
     drops = sum(change.is_regression for change in changes)
-    return Grid("", columns, [*notes, f"Worse or failed: {drops}." if drops else "No significant drop."])
+    untested = sum(change.verdict in _WHY_UNTESTED for change in changes)
+    scope = f" among those tested. Not tested: {untested}" if untested else ""
+    return Grid(
+        "", columns, [*notes, f"Worse or failed: {drops}." if drops else f"No significant drop{scope}."]
+    )
+
+
+def _successors(earlier: list[BoardRow], later: list[BoardRow]) -> dict[BoardRow, BoardRow]:
+    """Pair the rows of one model and variant: by their test images, or else the dataset's source or name."""
+    keys: list[Callable[[BoardRow], object]] = [
+        lambda row: (row.dataset, row.facts["test_fingerprint"]),
+        lambda row: slot_of(row.entry),
+        lambda row: (row.entry.dataset, row.facts["test_fingerprint"]),
+        lambda row: row.dataset,
+    ]
+    found: dict[BoardRow, BoardRow] = {}
+    for key in keys:
+        taken = set(found.values())
+        free = {key_of(key(r), r.entry.model, r.entry.variant): r for r in later if r not in taken}
+        for old in earlier:
+            if old not in found and (
+                new := free.pop(key_of(key(old), old.entry.model, old.entry.variant), None)
+            ):
+                found[old] = new
+    return found
 
 
 def _change(old: BoardRow, new: BoardRow | None) -> Change:
@@ -117,9 +149,9 @@ def _change(old: BoardRow, new: BoardRow | None) -> Change:
         return Change(old, new, "failed" if broke else "unscored")
     if (old.facts["test_fingerprint"], old.entry.track) != (new.facts["test_fingerprint"], new.entry.track):
         return Change(old, new, "unlike")
-    if (new.metric, new.eval_set and new.eval_set.record) != (
-        old.metric,
-        old.eval_set and old.eval_set.record,
-    ):
-        new, old = measured_alike([(new.results, new.entry), (old.results, old.entry)], old.metric)
+    if old.shares_a_model_with(new):
+        return Change(old, new, "not rerun")
+    old_way, new_way = ((r.metric, r.positive, r.eval_set and r.eval_set.record) for r in (old, new))
+    if old_way != new_way:
+        new, old = measured_alike([new, old], old.metric)
     return Change(old, new, "same", paired(new, old))

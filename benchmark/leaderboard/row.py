@@ -48,6 +48,10 @@ class BoardRow:
         self.dataset, self.label = self.dataset or self.entry.dataset, self.label or self.entry.model
         self.positive = self.entry.decision.positive if self.entry.decision else ()
 
+    def shares_a_model_with(self, other: "BoardRow") -> bool:
+        """Return whether both rows hold the very same training, and not only the same settings."""
+        return self.entry.study == other.entry.study and any(final in other.finals for final in self.finals)
+
     def outputs(self) -> Outputs:
         """Read the outputs for all test images. Kept for a large board, they would fill memory."""
         assert self.test_set
@@ -74,6 +78,15 @@ class BoardRow:
     def tuned(self) -> bool:
         """Whether the validation score is the best of several trials, and so optimistic."""
         return self.entry.validation is not None and sum(self.facts["trials"].values()) > 1
+
+    @property
+    def recipe_won(self) -> bool:
+        """Whether a search ran and no trial beat the model's own recipe on validation."""
+        entry = self.entry
+        winner, recipe = (
+            _get(each, entry.objective) for each in (entry.validation, entry.default_validation)
+        )
+        return self.tuned and None not in (winner, recipe) and winner <= recipe
 
     @cached_property
     def probe(self) -> bool:

@@ -1,4 +1,4 @@
-"""Rows that can be ranked against each other: one test set, one track."""
+"""Ranks the rows that share a test set and a track."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,13 +12,14 @@ from benchmark.leaderboard.stats.uncertainty import ranks
 from benchmark.store.records import Objective, Track
 
 COUNTED_COSTS = ("parameters", "flops")
-TIMED_COSTS = ("latency_ms", "train_seconds")
 
 
 @dataclass(frozen=True)
 class BoardTable:
+    """The rows that can be ranked against each other."""
+
     title: str
-    """The dataset's name, with its test fingerprint if the board has several of that name."""
+    """The dataset's name, with its test fingerprint if the dataset has had several test sets."""
     track: Track
     metric: Objective
     rows: list[BoardRow]
@@ -51,8 +52,10 @@ class BoardTable:
             self.scored, ranks([r.estimate for r in self.scored if r.estimate]), strict=True
         ):
             row.rank = rank
-        # Times on different hardware say nothing about the models.
-        for cost in COUNTED_COSTS + (TIMED_COSTS if len(self.hardware) == 1 else ()):
+        # Times that were taken in different ways say nothing about the models.
+        ways = {(row.facts["latency_runtime"], row.facts["latency_threads"]) for row in self.scored}
+        timed = ["latency_ms"] * (len(ways) == 1) + ["train_seconds"]
+        for cost in [*COUNTED_COSTS, *timed * (len(self.hardware) == 1)]:
             for row in pareto_front(self.scored, cost):
                 row.fronts.append(cost)
         self.rows.sort(key=_standing)
@@ -60,7 +63,7 @@ class BoardTable:
 
 
 def pareto_front(rows: list[BoardRow], cost: str) -> list[BoardRow]:
-    """The rows that no other beats on score or cost while matching on the other, cheapest first."""
+    """Return the rows that no other beats on score or cost while matching on the other, cheapest first."""
     front: list[BoardRow] = []
     for _, group in groupby(sorted(rows, key=lambda row: row.facts[cost]), lambda row: row.facts[cost]):
         alike = list(group)

@@ -24,17 +24,13 @@ def verdict(rows: Sequence[BoardRow], recommendation: Recommendation | None) -> 
     if not (chosen and recommendation):
         sentences = [f"{row.label} has the best test score: {summary}."]
     elif recommendation.within_bounds:
-        sentences = [f"Use {row.label}: {summary}."]
+        sentences = [f"Use {row.label}: {summary}.", *[recommendation.reason] * (len(scored) > 1)]
     else:
-        sentences = [f"{recommendation.reason.replace('this one', row.label).removesuffix('.')}: {summary}."]
+        sentences = [recommendation.reason, f"The nearest is {row.label}: {summary}."]
     if rival := next((other for other in scored if other is not row), None):
         sentences.append(_comparison(row, rival))
-        if chosen and recommendation and recommendation.within_bounds and rival is scored[0]:
-            sentences.append(f"The choice never reads the test split. {recommendation.reason}")
-    if row.tuned and (default := row.entry.default_validation) and row.entry.validation:
-        tuned, recipe = (getattr(each, row.entry.objective) for each in (row.entry.validation, default))
-        if tuned is not None and recipe is not None and tuned <= recipe:
-            sentences.append("Tuning found nothing better than its recipe.")
+    if chosen and chosen.recipe_won:
+        sentences.append("Tuning found nothing better than its recipe.")
     return " ".join(sentences)
 
 
@@ -79,10 +75,10 @@ def _comparison(row: BoardRow, rival: BoardRow) -> str:
     gap = difference(_estimate(ahead), _estimate(behind))
     interval = f"({points(gap.low, 1)} to {points(gap.high, 1)})"
     if gap.value < 0.0005:
-        opening = f"It is level with {rival.label} {interval}"
+        opening = f"On test it is level with {rival.label} {interval}"
     else:
         verb = "leads" if ahead is row else "trails"
-        opening = f"It {verb} {rival.label} by {100 * gap.value:.1f} points {interval}"
+        opening = f"On test it {verb} {rival.label} by {100 * gap.value:.1f} points {interval}"
     if gap.p >= ALPHA:
         seeds = hidden_by_seeds(ahead, behind)
         return f"{opening}, which may be chance" + (f", because {seeds}" if seeds else ".")

@@ -19,7 +19,7 @@ def rows_of(*folders, **options):
 
 
 def text_of(*folders, **options):
-    return " ".join(render(load_board(folders, **options), "table").split())
+    return " ".join(render(load_board(folders, **options), "table", full=True).split())
 
 
 def test_a_row_has_the_promised_keys(tmp_path):
@@ -163,7 +163,7 @@ def test_mean_rank_puts_missing_and_failed_last(tmp_path):
     add_entry(tmp_path, "a", dataset="cars", status="failed", **UNPLANNED)
     add_entry(tmp_path, "b", 0.3, dataset="cars")
     assert mean_ranks(load_board([tmp_path]).tables) == {"b": 1.75, "a": 2, "c": 2.75}
-    assert "b 1.75 30.0 ± 0.0 70.0 ± 0.0 a 2.00 failed" in text_of(tmp_path)
+    assert "b 1.75 30.0 70.0 a 2.00 failed" in text_of(tmp_path)
 
 
 @pytest.mark.parametrize("damage", ["entry", "final", "predictions", "short", "range", "test set", "missing"])

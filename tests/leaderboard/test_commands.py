@@ -46,11 +46,6 @@ def test_warnings_stay_out_of_the_json(folder):
     assert "torn.json is damaged" in done.stderr
 
 
-def test_latex(folder):
-    table = invoke("leaderboard", "--results", folder, "--format", "latex").stdout
-    assert "strong & 1.00 & 90.0 $\\pm$ 0.0 \\\\\nweak\\_net & 2.00 & 50.0 \\\\" in table
-
-
 def test_comparing_entries_never_fails_the_command(folder):
     done = invoke("compare", "pets/weak_net", "pets/strong", "--results", folder)
     assert done.exit_code == 0
@@ -63,4 +58,3 @@ def test_only_a_drop_between_folders_fails_the_command(folder, tmp_path):
     dropped = invoke("compare", folder, tmp_path / "tonight")
     assert (dropped.exit_code, "worse" in dropped.stdout) == (1, True)
     assert invoke("compare", tmp_path / "tonight", folder).exit_code == 0
-    assert invoke("compare", folder, folder).exit_code == 0

@@ -1,4 +1,4 @@
-"""A board in each output format, and the copies kept in a results folder."""
+"""Writes a board in each output format, and keeps the copies in a results folder."""
 
 import csv
 import io
@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from benchmark.errors import BenchError
 from benchmark.leaderboard.board import Board, load_board
-from benchmark.leaderboard.render.overview import overview_grids
+from benchmark.leaderboard.render.overview import paper_grids
 from benchmark.leaderboard.render.views import board_grids
 from benchmark.store.results import Results
 from benchmark.tables import as_latex, as_markdown, as_text, one_line
@@ -21,16 +21,17 @@ FILES: dict[str, Format] = {
 }
 
 
-def render(board: Board, kind: Format, width: int = 80) -> str:
+def render(board: Board, kind: Format, width: int = 80, full: bool = False) -> str:
+    """Write a board in a format. Only `table` has a width, and is short unless `full` is set."""
     if kind == "json":
         return as_json(board.rows())
     if kind == "csv":
         return as_csv(board.rows())
     if kind == "latex":
-        if not (grids := overview_grids(board)):
+        if not (grids := paper_grids(board)):
             raise BenchError("No entry has a test score, so there is nothing to put in a LaTeX table.")
         return as_latex(grids)
-    return as_markdown(board_grids(board)) if kind == "markdown" else as_text(board_grids(board), width)
+    return as_markdown(board_grids(board)) if kind == "markdown" else as_text(board_grids(board, full), width)
 
 
 def write_board(folder: Path) -> None:
@@ -66,7 +67,7 @@ def _flat(row: dict[str, Any]) -> dict[str, Any]:
 
 
 def _inert(value: Any) -> Any:
-    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
     if not isinstance(value, str):
         return value
     text = one_line(value)

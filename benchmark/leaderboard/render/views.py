@@ -1,136 +1,158 @@
-"""What a leaderboard shows, whether in a terminal, in Markdown or in the report."""
+"""The tables of a leaderboard, as the terminal, Markdown and the report show them."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from benchmark.leaderboard.board import Board
-from benchmark.leaderboard.eval_set import FEW_IMAGES
+from benchmark.leaderboard.render.notes import legend as legend
+from benchmark.leaderboard.render.notes import remarks as remarks
+from benchmark.leaderboard.render.notes import short_legend, table_notes
 from benchmark.leaderboard.render.overview import overview_grids
 from benchmark.leaderboard.row import BoardRow
-from benchmark.leaderboard.stats.uncertainty import assumed_deviation
 from benchmark.leaderboard.table import BoardTable
 from benchmark.tables import Grid, GridColumn
-from benchmark.units import (
-    METRIC_NAMES,
-    MISSING,
-    TRACK_NAMES,
-    count,
-    duration,
-    milliseconds,
-    percent,
-    plural,
-)
+from benchmark.text import plural
+from benchmark.units import METRIC_NAMES, MISSING, TRACK_NAMES, count, duration, milliseconds, percent
 
 SHORTEST_ID = 6
-SHORT_METRIC_NAMES = METRIC_NAMES | {"balanced_accuracy": "Balanced"}
+SHORT_METRIC_NAMES = METRIC_NAMES | {"balanced_accuracy": "Balanced", "average_precision": "AP"}
 
 
-def board_grids(board: Board) -> list[Grid]:
-    """A grid for each table, the overview if there are several datasets, and the legend."""
-    digits = id_length(board)
-    grids = [table_grid(table, digits) for table in board.tables]
-    if board.several_datasets:
-        grids += overview_grids(board)
-    return [*grids, Grid("", [], legend(board))] if grids else [Grid("No results yet.", [])]
+def board_grids(board: Board, full: bool = True) -> list[Grid]:
+    """Return each dataset's verdict and tables, an overview of several datasets, and the legend."""
+    digits, grids, said = id_length(board), [], defaultdict[str, str](str)
+    for table in board.tables:
+        if table.title not in said:
+            said[table.title] = board.verdicts.get(table.title, "")
+            grids.append(Grid(table.title + _sizes(table), [], intro=said[table.title]))
+        grid = table_grid(table, digits, full)
+        # The two tracks of a dataset share some notes, and the verdict may have explained a tie.
+        notes = [note for note in grid.notes if note.split(" share a rank ")[-1] not in said[table.title]]
+        said[table.title] += " ".join(notes)
+        grids.append(replace(grid, title=TRACK_NAMES[table.track].capitalize(), notes=notes))
+        grids += filter(None, [threshold_grid(table)])
+    if not grids:
+        return [Grid("No results yet.", [])]
+    grids += overview_grids(board, detailed=False)
+    return [*grids, Grid("", [], legend(board) if full else short_legend(board))]
 
 
 def id_length(board: Board) -> int:
-    """How much of an id tells it from the others."""
+    """Return how many characters of an id tell it from the others."""
     ids, digits = {row.entry.id for table in board.tables for row in table.rows}, SHORTEST_ID
     while len({each[:digits] for each in ids}) < len(ids):
         digits += 1
     return digits
 
 
-def table_grid(table: BoardTable, id_digits: int) -> Grid:
-    rows = table.rows
+def table_grid(table: BoardTable, id_digits: int, full: bool = True) -> Grid:
+    """Return a table with all its columns and notes, or the short one that fits a line of a terminal."""
+    rows, eval_set = table.rows, table.eval_set
+    uses = Counter(row.label for row in rows)
+    names = [row.label + f" {row.entry.id[:id_digits]}" * (uses[row.label] > 1) for row in rows]
 
-    def column(header: str, cell: Callable[[BoardRow], str], **style: bool) -> GridColumn:
+    def column(header: str, cell: Callable[[BoardRow], str], **style: Any) -> GridColumn:
         return GridColumn(header, [cell(row) for row in rows], **style)
 
-    def cost(header: str, key: str, unit: Callable[[Any], str]) -> GridColumn:
+    def fact(header: str, key: str, unit: Callable[[Any], str] = percent, **style: Any) -> GridColumn:
+        marked = full and len(table.scored) > 1
         return column(
-            header, lambda row: ("*" if key in row.fronts and rivals else "") + unit(row.facts[key])
+            header, lambda row: "*" * (marked and key in row.fronts) + unit(row.facts[key]), **style
         )
 
-    rivals = len(table.scored) > 1
-    plain = (
-        [] if table.metric == "accuracy" else [column("Top-1", lambda row: percent(row.facts["accuracy"]))]
-    )
     columns = [
         column("Rank", lambda row: str(row.rank or MISSING)),
-        column("Model", lambda row: row.entry.model, text=True, key=True),
+        _name_column(rows, [row.label for row in rows] if full else names),
         column(SHORT_METRIC_NAMES[table.metric], _score),
-        column("95% interval", _interval),
-        *plain,
-        column("Validation", _validation),
-        column("Seeds", _seeds),
-        column("Id", lambda row: row.entry.id[:id_digits], text=True),
-        column("Trials", _trials, starts_part=True),
-        column("Epochs", _epochs),
-        cost("Params", "parameters", count),
-        cost("FLOPs", "flops", count),
-        cost("Latency", "latency_ms", milliseconds),
-        column("Search", lambda row: duration(row.facts["search_seconds"] or None)),
-        cost("Train", "train_seconds", duration),
+        column("95% interval", lambda row: _interval(row, "score")),
     ]
-    title = f"{table.title}, {TRACK_NAMES[table.track]}"
-    if eval_set := table.eval_set:
-        title += f": {plural(len(eval_set.labels), 'test image')}, {plural(len(eval_set.support), 'class')}"
-    return Grid(title, columns, _table_notes(table) + _row_notes(table, id_digits))
+    if eval_set and eval_set.record.twins:
+        columns.append(fact("As given", "score_as_given"))
+    multi_label = eval_set and eval_set.multi_label
+    if multi_label and table.metric != "macro_f1":
+        columns.append(column("Macro F1", lambda row: _with_interval(row, "macro_f1"), optional=not full))
+    if not full:
+        columns += [
+            fact("Latency", "latency_ms", milliseconds, optional=True),
+            fact("Train", "train_seconds", duration, optional=True),
+            column("Trials", _trials, optional=True),
+            column("Seeds", lambda row: str(row.facts["seeds"] or MISSING), optional=True),
+            column("Id", lambda row: row.entry.id[:id_digits], text=True, optional=True),
+        ]
+    else:
+        if table.metric != "accuracy":
+            columns.append(fact("All right" if multi_label else "Top-1", "accuracy"))
+        if table.metric != "auc" and any(row.positive for row in rows):
+            columns.append(column("ROC AUC", lambda row: _with_interval(row, "auc")))
+        columns += [
+            column("Validation", _validation),
+            column("Seeds", _seeds),
+            column("Id", lambda row: row.entry.id[:id_digits], text=True),
+            column("Trials", _trials, starts_part=True),
+            column("Epochs", _epochs),
+            fact("Params", "parameters", count),
+            fact("FLOPs", "flops", count),
+            fact("Latency", "latency_ms", milliseconds),
+            column("Search", lambda row: duration(row.facts["search_seconds"] or None)),
+            fact("Train", "train_seconds", duration),
+        ]
+    title = f"{table.title}, {TRACK_NAMES[table.track]}{_sizes(table)}"
+    return Grid(title, columns, table_notes(table, names, full))
 
 
-def legend(board: Board) -> list[str]:
-    rows = [row for table in board.tables for row in table.rows]
-    lines = {
-        "Scores are percentages on the test split. Rank is 1 plus the number of rows that are significantly "
-        "better.": any(row.rank for row in rows),
-        "Validation: the default recipe → the winner, which is optimistic as the best of many trials.": any(
-            row.tuned for row in rows
-        ),
-        "* On the Pareto front of score against this cost.": any(len(t.scored) > 1 for t in board.tables),
-        f"† One seed: the interval assumes a deviation between seeds of {100 * assumed_deviation(1):g} "
-        "points (less above 90%).": any(row.facts["seed_deviation_assumed"] for row in rows),
-        "Epochs as a/b: shortened to a of the recipe's b.": any(row.facts["shortened"] for row in rows),
-    }
-    return [line for line, needed in lines.items() if needed]
+def threshold_grid(table: BoardTable) -> Grid | None:
+    """Return the test sensitivity and specificity of the rows that answer a yes-or-no question."""
+    rows = [r for r in table.rows if r.facts["sensitivity"] is not None or r.facts["specificity"] is not None]
+    if not rows:
+        return None
+    questions = [_question(row) for row in rows]
+    columns = [
+        _name_column(rows, [row.label for row in rows]),
+        GridColumn("Sensitivity", [_with_interval(row, "sensitivity") for row in rows]),
+        GridColumn("Specificity", [_with_interval(row, "specificity") for row in rows]),
+    ]
+    if len(set(questions)) == 1:
+        return Grid(f"Finding {questions[0]}", columns)
+    return Grid("Yes-or-no answers", [*columns, GridColumn("Finding", questions, text=True)])
 
 
-def remarks(row: BoardRow) -> list[str]:
-    """What a reader must know about a row before trusting its numbers."""
-    facts, found = row.facts, []
-    if row.status == "searched":
-        found.append("searched only, so not scored on test")
-    elif row.status != "done":
-        cause = " ".join((facts["error"] or "").split())
-        found.append(f"{row.status}: {cause.removesuffix('.')}" if cause else row.status)
-    if not row.current:
-        found.append("replaced by a newer run")
-    if row.entry.data and row.entry.objective != row.metric:
-        found.append(f"tuned for {row.entry.objective}")
-    if facts["tta"]:
-        found.append("uses test-time augmentation")
-    if facts["micro_batch"]:
-        found.append(f"memory ran short, so batches were split into micro-batches of {facts['micro_batch']}")
-    return found
+def _question(row: BoardRow) -> str:
+    decision = row.entry.decision
+    assert decision
+    classes = " or ".join(decision.positive)
+    if decision.recall is not None:
+        return f"{classes}, with the threshold set for {100 * decision.recall:g}% recall"
+    if decision.false_alarms is not None:
+        return f"{classes}, with the threshold set for {100 * decision.false_alarms:g}% false alarms"
+    return classes
 
 
-def unequal_budgets(rows: list[BoardRow]) -> list[str]:
-    """The parts of the budget in which these rows differ."""
-    budgets = [row.entry.budget for row in rows if row.entry.budget]
-    unequal = [key for key in ("trials", "epochs", "seeds") if len({getattr(b, key) for b in budgets}) > 1]
-    return unequal + ["pruning"] * (len({budget.prune for budget in budgets if budget.trials > 1}) > 1)
+def _name_column(rows: list[BoardRow], names: list[str]) -> GridColumn:
+    return GridColumn("Model", names, text=True, key=True, shorten=True, entries=[r.entry.id for r in rows])
+
+
+def _sizes(table: BoardTable) -> str:
+    if not (eval_set := table.eval_set):
+        return ""
+    folds = {row.facts["folds"] for row in table.scored}
+    how = f" in {folds.pop()} folds" if len(folds) == 1 and None not in folds else ""
+    return f": {plural(len(eval_set.labels), 'test image')}{how}, {plural(len(eval_set.support), 'class')}"
 
 
 def _score(row: BoardRow) -> str:
-    return percent(row.facts["score"]) if row.estimate else row.status
+    return percent(row.facts["score"]) if row.estimate or row.status == "done" else row.status
 
 
-def _interval(row: BoardRow) -> str:
-    return (
-        f"{percent(row.facts['score_low'])}–{percent(row.facts['score_high'])}" if row.estimate else MISSING
-    )
+def _interval(row: BoardRow, key: str) -> str:
+    low, high = row.facts[f"{key}_low"], row.facts[f"{key}_high"]
+    return MISSING if low is None else f"{percent(low)}–{percent(high)}"
+
+
+def _with_interval(row: BoardRow, key: str) -> str:
+    known = row.facts[f"{key}_low"] is not None
+    return percent(row.facts[key]) + f" ({_interval(row, key)})" * known
 
 
 def _validation(row: BoardRow) -> str:
@@ -153,33 +175,3 @@ def _epochs(row: BoardRow) -> str:
     if not (budget := row.entry.budget):
         return MISSING
     return f"{budget.epochs:g}/{budget.recipe_epochs:g}" if row.facts["shortened"] else f"{budget.epochs:g}"
-
-
-def _table_notes(table: BoardTable) -> list[str]:
-    notes = []
-    if eval_set := table.eval_set:
-        if eval_set.imbalanced or table.metric != "accuracy":
-            name, baseline = METRIC_NAMES[table.metric], percent(table.facts["majority_baseline"])
-            notes.append(f"{name} of the majority-class baseline: {baseline}.")
-            if table.metric != "accuracy":
-                notes[-1] += f" Its top-1: {percent(eval_set.scorer('accuracy').majority_score())}."
-        if small := eval_set.small_classes:
-            more = f" and {len(small) - 8} more" if len(small) > 8 else ""
-            notes.append(f"Under {FEW_IMAGES} test images, too few to judge: {', '.join(small[:8])}{more}.")
-        mixed = "Times are from different hardware" if len(table.hardware) > 1 else "Hardware"
-        notes.append(f"{mixed}: {'; '.join(table.hardware)}.")
-    if unequal := unequal_budgets(table.rows):
-        notes.append(f"Budgets differ: {', '.join(unequal)}.")
-    if len({row.entry.data.fingerprint for row in table.rows if row.entry.data}) > 1:
-        notes.append("These rows share their test images, but not all of their training data.")
-    return notes
-
-
-def _row_notes(table: BoardTable, id_digits: int) -> list[str]:
-    uses = Counter(row.entry.model for row in table.rows)
-    notes = []
-    for row in table.rows:
-        if found := remarks(row):
-            which = f" ({row.entry.id[:id_digits]})" if uses[row.entry.model] > 1 else ""
-            notes.append(f"{row.entry.model}{which}: {'; '.join(found)}.")
-    return notes
