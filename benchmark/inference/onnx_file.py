@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from benchmark.data.decode import decode
 from benchmark.errors import BenchError, describe
 from benchmark.inference.classifier import Classifier
-from benchmark.inference.precision import plain_float32
+from benchmark.inference.precision import export_settings
 from benchmark.metrics.thresholds import EVEN
 
 TOLERANCE = 1e-3
@@ -53,7 +53,7 @@ def as_onnx(classifier: Classifier) -> tuple[bytes, float]:
     """Return the file, and how far onnxruntime's logits are from PyTorch's. The model must be on the CPU."""
     entry, pixels = classifier.entry, _pictures(classifier.preprocessing.stored_size)
     try:
-        with _quiet(), plain_float32(classifier.device):
+        with _quiet(), export_settings():
             model = _convert(classifier, pixels[:2])
             content: bytes = model.SerializeToString()
             # Neither batch has the size that was traced, so a graph with a fixed one is caught.

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -23,11 +23,33 @@ def plain_float32(device: torch.device) -> Iterator[None]:
     # The older `allow_tf32` flags show up here too, whereas reading them raises once both kinds were used.
     settings = [backends, cudnn, backends.cuda.matmul, cudnn.conv, cudnn.rnn]
     settings += [mkldnn.matmul, mkldnn.conv, mkldnn.rnn]
-    with _LOCK, ExitStack() as restore, torch.autocast(device.type, enabled=False):
-        for setting in settings:
-            if setting.fp32_precision != "ieee":
-                restore.callback(setattr, setting, "fp32_precision", setting.fp32_precision)
-                setting.fp32_precision = "ieee"
-        restore.callback(torch.set_default_dtype, torch.get_default_dtype())
-        torch.set_default_dtype(torch.float32)
-        yield
+    with _LOCK, torch.autocast(device.type, enabled=False):
+        dtype, before = torch.get_default_dtype(), [setting.fp32_precision for setting in settings]
+        try:
+            _set_precisions(settings, ["ieee"] * len(settings))
+            torch.set_default_dtype(torch.float32)
+            yield
+        finally:
+            torch.set_default_dtype(dtype)
+            _set_precisions(settings, before)
+
+
+@contextmanager
+def export_settings() -> Iterator[None]:
+    """Keep to plain float32, and also turn off cuDNN's older flag, which the exporter reads."""
+    with plain_float32(torch.device("cpu")):
+        try:
+            before = torch.backends.cudnn.allow_tf32
+        except RuntimeError:  # Reading it raises if it is on while the newer settings are off.
+            before = True
+        torch.backends.cudnn.allow_tf32 = False
+        try:
+            yield
+        finally:
+            torch.backends.cudnn.allow_tf32 = before
+
+
+def _set_precisions(settings: list[Any], precisions: list[str]) -> None:
+    for setting, precision in zip(settings, precisions, strict=True):
+        if setting.fp32_precision != precision:
+            setting.fp32_precision = precision
