@@ -7,10 +7,12 @@ import sys
 import typer
 
 from benchmark.cli import author, board, data, decide, listing, report, run, use
-from benchmark.cli.console import tell
+from benchmark.cli.console import tell, use_utf8
+from benchmark.cli.options import Commands
 from benchmark.errors import BenchError
 
 app = typer.Typer(
+    cls=Commands,
     help="Find which model is best on your images, at what cost, and whether the difference is real.",
     no_args_is_help=True,
     add_completion=False,
@@ -34,6 +36,7 @@ app.command()(author.check)
 
 
 def main() -> None:
+    use_utf8()
     gc.set_threshold(100_000)  # By default, garbage collection takes a fifth of the time of heavy imports.
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Like Ctrl-C, it cleans up and exits with 130.
     try:

@@ -66,7 +66,7 @@ def evaluate_entries(
     if not unseen.any():
         raise DataError(
             f"Every image of {data.name} was used to train or choose {' or '.join(m.name for m in models)}, "
-            "or is the twin of one that was. Name other data, or the entry's own test split with --split test."
+            "or is the twin of one that was. Name other data, or add --split test for the recorded scores."
         )
     notes += [
         f"{model.name} has no record of its training images, so none could be left out."

@@ -107,7 +107,8 @@ class EvaluationReport:
             columns |= {key + suffix: cells for key, cells in self._answer_columns(each).items()}
         return [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
 
-    def as_text(self, width: int = 80) -> str:
+    def grids(self) -> list[Grid]:
+        """Return the table of scores, with a column for each entry."""
         shown = [name for name in SHOWN if any(name in each.estimates for each in self.evaluations)]
         names = [METRIC_NAMES.get(name, name.capitalize()) for name in shown]
         columns = [GridColumn("Metric", [*names, "Log loss", "Calibration error"], text=True, key=True)]
@@ -121,7 +122,10 @@ class EvaluationReport:
             left_out = plural(self.overlap, "image")
             notes.append(f"Left out {left_out} that a model was trained or chosen on, or twins of those.")
         notes += [*self.notes, "Scores are percentages, with their 95% intervals."]
-        return as_text([Grid(f"{self.dataset}: {plural(self.images, 'image')}", columns, notes)], width)
+        return [Grid(f"{self.dataset}: {plural(self.images, 'image')}", columns, notes)]
+
+    def as_text(self, width: int = 80) -> str:
+        return as_text(self.grids(), width)
 
     __repr__ = as_text
 

@@ -47,6 +47,9 @@ def export_settings() -> Iterator[None]:
             yield
         finally:
             torch.backends.cudnn.allow_tf32 = before
+            # The exporter leaves these two with settings of their own, where they had followed their parent.
+            torch.backends.cudnn.fp32_precision = "none"
+            torch.backends.mkldnn.set_flags(_fp32_precision="none")
 
 
 def _set_precisions(settings: list[Any], precisions: list[str]) -> None:

@@ -78,7 +78,8 @@ class LabelAudit:
             "score": float(self.scores[at]),
         }
 
-    def as_text(self, width: int = 80, top: int | None = None) -> str:
+    def grids(self, top: int | None = None) -> list[Grid]:
+        """Return the table of the first suspects."""
         rows = [self.row(at) for at in self.suspects[: top or TABLE_ROWS]]
         columns = [
             GridColumn("Image", [row["path"] for row in rows], text=True, key=True),
@@ -88,7 +89,10 @@ class LabelAudit:
         ]
         more = f"These are the first {len(rows):,}. --top N lists more, and --page FILE shows the pictures."
         notes = [more] * (len(rows) < len(self.suspects)) + self.notes
-        return as_text([Grid(self.summary, columns, notes) if rows else Grid(self.summary, [])], width)
+        return [Grid(self.summary, columns, notes) if rows else Grid(self.summary, [])]
+
+    def as_text(self, width: int = 80, top: int | None = None) -> str:
+        return as_text(self.grids(top), width)
 
     __repr__ = as_text
 

@@ -7,9 +7,8 @@ from tests.inference.commands import spawn
 RESULTS = Path(__file__).parents[1] / "fixtures" / "format1" / "results"
 SCRIPT = """
 import sys
-from importlib.util import find_spec
 import numpy as np, torch, benchmark
-from benchmark.inference.onnx_file import as_onnx
+from benchmark.inference.precision import export_settings
 
 b = torch.backends
 LEAVES = [b.cuda.matmul, b.cudnn.conv, b.cudnn.rnn, b.mkldnn.matmul, b.mkldnn.conv, b.mkldnn.rnn]
@@ -24,14 +23,14 @@ def state():
             found.append("mixed")
     return [*found, torch.get_default_dtype(), torch.is_autocast_enabled("cpu")]
 
-def predict(export=False):
+def predict():
     before, inside = state(), set()
     model = benchmark.load_model("digits/speednet", results=sys.argv[1])
     with model.module.register_forward_pre_hook(lambda *_: inside.update(x.fp32_precision for x in LEAVES)):
         found = [each.top for each in model.predict(pictures, 3)]
     model.explain(pictures[0], "3")
-    if export and find_spec("onnxscript"):
-        as_onnx(model)
+    with export_settings():
+        torch.export.export(torch.nn.ReLU(), (torch.ones(1),))
     assert inside == {"ieee"}, inside
     assert state() == before, (before, state())
     return found
@@ -40,8 +39,7 @@ start, expected = state(), predict()
 b.fp32_precision = "tf32"
 assert predict() == expected
 b.fp32_precision = "none"
-assert state() == start, "a setting no longer follows its parent"
-assert predict(export=True) == expected
+assert state() == start, ("a setting no longer follows its parent", state())
 with torch.autocast("cpu", torch.bfloat16), torch.inference_mode():
     assert predict() == expected
 torch.set_float32_matmul_precision("medium")
@@ -50,7 +48,7 @@ assert predict() == expected
 b.cudnn.conv.fp32_precision = b.cuda.matmul.fp32_precision = "ieee"
 b.mkldnn.conv.fp32_precision = "bf16"
 torch.set_default_dtype(torch.float64)
-assert predict(export=True) == expected
+assert predict() == expected
 """
 
 
