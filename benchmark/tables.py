@@ -11,8 +11,8 @@ from rich.cells import cell_len, set_cell_size
 
 GAP = 2
 NARROWEST_NAME = 24
-LATEX_WIDTH = 80
-"""About this many characters fit across a page."""
+LATEX_WIDTH = 66
+"""About this many characters fit across a page of LaTeX's article class."""
 _UNSEEN = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _MARKDOWN = re.compile(r"[\\`*_\[\]|~$#]|(?<=\w):(?=//)|(?<=www)\.|@")
 _LATEX = {
@@ -119,7 +119,7 @@ def as_latex(grids: Sequence[Grid]) -> str:
     """Write each grid as `tabular`s that fit a page and need the booktabs package, with its notes below."""
     lines = []
     for grid in grids:
-        for columns in _parts(grid.columns, LATEX_WIDTH):
+        for columns in _parts(grid.columns, LATEX_WIDTH, strict=True):
             cells = [
                 [
                     rf"\textbf{{{_latex(cell)}}}" if column.bold and column.bold[row] else _latex(cell)
@@ -173,12 +173,11 @@ def _needed(columns: list[GridColumn], width: int) -> list[GridColumn]:
     return columns
 
 
-def _parts(columns: list[GridColumn], width: int) -> list[list[GridColumn]]:
-    """Cut the columns into as many tables as `width` needs."""
+def _parts(columns: list[GridColumn], width: int, strict: bool = False) -> list[list[GridColumn]]:
+    """Cut the columns into as many tables as `width` needs. Only if `strict` do long names count in full."""
     if _width(columns) <= width:
         return [columns] if columns else []
-    # A long name does not push columns away, unless the table has a marked place to cut.
-    shortest = not any(column.starts_part for column in columns)
+    shortest = not (strict or any(column.starts_part for column in columns))
     parts: list[list[GridColumn]] = [[]]
     for column in columns:
         due = (column.starts_part and len(parts) == 1) or _width([*parts[-1], column], shortest) > width

@@ -47,7 +47,7 @@ def _of_model(entries: list[Entry], name: str, names: dict[str, str]) -> list[En
     # Datasets and models may both have slashes in their names, so each one is tried.
     for cut in (index for index, character in enumerate(name) if character == "/"):
         model = name[cut + 1 :]
-        rivals = of_dataset([entry for entry in entries if model.startswith(entry.model)], name[:cut], names)
+        rivals = of_dataset(entries, name[:cut], names)
         labels = variant_labels(rivals)
         if found := [e for e in rivals if labels[e.id] == model] or [e for e in rivals if e.model == model]:
             return found

@@ -47,7 +47,8 @@ def variant_labels(entries: Sequence[Entry]) -> dict[str, str]:
 
 def of_dataset(entries: Sequence[Entry], name: str, names: Mapping[str, str]) -> list[Entry]:
     """Return the entries of the datasets that `name` means, given their names from `dataset_names`."""
-    return [e for e in entries if names[e.id] == name] or [e for e in entries if is_of_dataset(e, name)]
+    meant = {name} & set(names.values()) or {names[e.id] for e in entries if is_of_dataset(e, name)}
+    return [entry for entry in entries if names[entry.id] in meant]
 
 
 def is_of_dataset(entry: Entry, name: str) -> bool:

@@ -58,3 +58,18 @@ def test_only_a_drop_between_folders_fails_the_command(folder, tmp_path):
     dropped = invoke("compare", folder, tmp_path / "tonight")
     assert (dropped.exit_code, "worse" in dropped.stdout) == (1, True)
     assert invoke("compare", tmp_path / "tonight", folder).exit_code == 0
+
+
+def test_an_accented_name_in_an_ascii_locale(tmp_path):
+    add_entry(tmp_path / "résultats", dataset="café")
+    locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    done = run("leaderboard", "café", "--results", tmp_path / "résultats", "--format", "csv", **locale)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert ",café," in done.stdout
+
+
+@pytest.mark.parametrize("command", [[], ["leaderboard"], ["tune"]])
+def test_flags_take_no_value_in_the_help(command):
+    text = invoke(*command, "--help").stdout
+    assert "--help" in text
+    assert "<bool>" not in text

@@ -1,9 +1,11 @@
+import shutil
+
 import numpy as np
 import pytest
 
 from benchmark.errors import BenchError
 from benchmark.leaderboard.compare import compare_entries
-from benchmark.leaderboard.regression import compare_folders
+from benchmark.leaderboard.regression import changes_grid, compare_folders
 from benchmark.store.results import Results
 from tests.support.records import add_entry, make_test_set
 
@@ -57,3 +59,19 @@ def test_folders_with_nothing_alike_do_not_pass_for_unchanged(tmp_path):
     add_entry(tmp_path / "after", "b")
     with pytest.raises(BenchError, match="no like entries"):
         compare_folders(tmp_path / "before", tmp_path / "after")
+
+
+def test_an_entry_is_never_its_own_evidence(tmp_path):
+    before, after = tmp_path / "before", tmp_path / "after"
+    add_entry(before, "kept", 0.9)
+    add_entry(before, "retrained", 0.8)
+    shutil.copytree(before, after)
+    add_entry(after, "renamed", 0.3)
+    with pytest.raises(BenchError, match="pets/kept: the same trained model is in both"):
+        compare_folders(before, after)
+    with pytest.raises(BenchError, match="the same trained model"):
+        compare_entries(Results(after), "pets", "pets/kept")
+    add_entry(after, "retrained", 0.81)
+    changes, _ = compare_folders(before, after)
+    assert [change.verdict for change in changes] == ["not rerun", "same", "new"]
+    assert changes_grid(changes).notes[-1] == "No significant drop among those tested. Not tested: 2."

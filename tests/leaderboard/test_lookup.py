@@ -1,6 +1,7 @@
 import pytest
 
 from benchmark.errors import BenchError
+from benchmark.leaderboard.board import load_board
 from benchmark.leaderboard.lookup import find_entry
 from benchmark.store.results import Results
 from tests.support.records import add_entry, make_test_set
@@ -46,3 +47,48 @@ def test_datasets_of_one_name_are_told_apart_by_path(tmp_path, monkeypatch):
     for name in ("pets", "pets/net"):
         with pytest.raises(BenchError, match="several entries"):
             find_entry(Results(tmp_path), name)
+
+
+def names_on_board(folder, **options):
+    return sorted((row["dataset"], row["label"]) for row in load_board([folder], **options).rows())
+
+
+def test_two_folders_of_one_name_are_two_datasets(tmp_path):
+    first = add_entry(tmp_path, dataset="images", dataset_source="/data/siteA/images")
+    add_entry(tmp_path, dataset="images", dataset_source="/data/siteB/images", test_set=make_test_set([9, 9]))
+    assert names_on_board(tmp_path) == [("siteA/images", "net"), ("siteB/images", "net")]
+    assert names_on_board(tmp_path, dataset="siteB/images") == [("siteB/images", "net")]
+    assert (
+        find_entry(Results(tmp_path), "siteA/images")
+        == find_entry(Results(tmp_path), "siteA/images/net")
+        == first
+    )
+
+
+def test_one_dataset_under_two_names_or_paths_has_one_table(tmp_path):
+    add_entry(tmp_path, "a", dataset="siteA/images", dataset_source="/data/siteA/images")
+    add_entry(tmp_path, "b", dataset="images", dataset_source="/data/siteA/images")
+    add_entry(tmp_path, "c", dataset="images", dataset_source="/copy/images")
+    assert names_on_board(tmp_path, dataset="images") == [("images", "a"), ("images", "b"), ("images", "c")]
+    assert names_on_board(tmp_path, dataset="siteA/images") == names_on_board(tmp_path)
+
+
+def test_two_label_columns_of_one_table_are_two_datasets(tmp_path):
+    breed = add_entry(tmp_path, dataset_options={"columns": {"label": "breed", "image": "file"}})
+    options = {"columns": {"label": "age", "image": "file"}}
+    add_entry(tmp_path, dataset_options=options, test_set=make_test_set([9, 9]))
+    assert names_on_board(tmp_path) == [("pets (label=age)", "net"), ("pets (label=breed)", "net")]
+    assert find_entry(Results(tmp_path), "pets (label=breed)") == breed
+    with pytest.raises(BenchError, match=r"different datasets.*pets \(label=age\)/net"):
+        find_entry(Results(tmp_path), "pets")
+
+
+def test_variants_stand_side_by_side(tmp_path):
+    better = add_entry(tmp_path, accuracy=0.9, variant={"size": 64, "tta": True})
+    worse = add_entry(tmp_path, accuracy=0.6, variant={"size": 112, "tta": True})
+    results = Results(tmp_path)
+    assert names_on_board(tmp_path) == [("pets", "net (size=112)"), ("pets", "net (size=64)")]
+    assert {row["model"] for row in load_board([tmp_path]).rows()} == {"net"}
+    assert (find_entry(results, "pets/net"), find_entry(results, "pets/net (size=112)")) == (better, worse)
+    plain = add_entry(tmp_path, accuracy=0.7)
+    assert (find_entry(results, "pets/net"), find_entry(results, "pets")) == (plain, better)

@@ -5,9 +5,11 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn import metrics
 
+from benchmark.leaderboard.board import load_board
 from benchmark.leaderboard.stats.influence import Scorer
 from benchmark.leaderboard.stats.uncertainty import difference, estimate, holm, ranks
 from tests.perf.simulate import World, coverage, separated
+from tests.support.records import add_entry, make_test_set
 
 SCORERS = {
     "accuracy": metrics.accuracy_score,
@@ -134,3 +136,11 @@ def test_a_small_simulation_meets_the_targets(seeds):
     assert relative_width < 1.2
     assert separated(World(3000, seeds, deviation=0.015), [0] * 2, 500) <= 0.06
     assert separated(World(10_000, seeds), [0.07 if seeds == 1 else 0.03, 0], 50) >= 0.8
+
+
+@pytest.mark.parametrize(("final", "expected"), [({}, [1, 1]), ({"backbone": "frozen"}, [1, 2])])
+def test_three_points_with_one_seed_separate_probes_but_not_networks(tmp_path, final, expected):
+    tests = make_test_set([5000] * 2)
+    for accuracy in (0.83, 0.8):
+        add_entry(tmp_path, str(accuracy), accuracy, test_set=tests, seeds=1, final=final)
+    assert [row["rank"] for row in load_board([tmp_path]).rows()] == expected
