@@ -9,14 +9,14 @@ from pathlib import Path
 from benchmark.errors import BenchError
 from benchmark.folders import replacing
 
-SIGNATURE_BYTES = 2048
+SIGNATURE_BYTES = 2**20
 
 
 def check_destination(path: Path, force: bool, signature: bytes | None = None) -> None:
     """Raise an error if `path` may not be written. Call this before long work, so that it fails at once.
 
     An existing file may be replaced with `force`, or if it is an earlier output of the same kind: that is,
-    if its start contains the regular expression `signature`.
+    if its first megabyte contains the regular expression `signature`.
     """
     with _writing(path):
         if path.is_dir():

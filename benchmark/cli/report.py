@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-import typer
+from typer import Option
 
 from benchmark.cli.board import (
     AllOption,
@@ -24,13 +24,20 @@ def report(
     results: FoldersOption = None,
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", metavar="FILE", help="Default: report.html in the results folder."),
+        Option("--output", "-o", metavar="FILE", help="Default: report.html in the results folder."),
     ] = None,
-    plots: Annotated[Path | None, typer.Option(metavar="DIR", help="Also save each plot here.")] = None,
-    plot_format: Annotated[Literal["png", "svg"], typer.Option(help="Of the saved plots.")] = "png",
+    force: Annotated[bool, Option("--force", help="Also replace files that are not a report's own.")] = False,
+    plots: Annotated[Path | None, Option(metavar="DIR", help="Also save each plot here.")] = None,
+    plot_format: Annotated[Literal["png", "svg", "pdf"], Option(help="The saved plots' format.")] = "png",
     details: Annotated[
-        int, typer.Option(min=0, metavar="N", help="Give at most this many entries a section, best first.")
+        int, Option(min=0, metavar="N", help="Give at most this many entries a section, best first.")
     ] = 100,
+    heat_maps: Annotated[
+        int, Option(min=0, metavar="N", help="Explain the mistakes of at most this many entries, best first.")
+    ] = 10,
+    trust_plugins: Annotated[
+        bool, Option("--trust-plugins", help="Run the local .py files that the results name, for heat maps.")
+    ] = False,
     model: ModelsOption = None,
     track: TrackOption = None,
     metric: MetricOption = None,
@@ -45,10 +52,16 @@ def report(
             tell(f"Drawn {done} of {total} entries.")
 
     path = output.expanduser() if output else results_folder(results[0] if results else None) / "report.html"
-    folder = plots.expanduser() if plots else None
-    warn(
-        write_report(
-            board, path, most_details=details, plots=folder, plot_format=plot_format, progress=progress
-        )
+    problems = write_report(
+        board,
+        path,
+        force=force,
+        most_details=details,
+        heat_maps=heat_maps,
+        trust_plugins=trust_plugins,
+        plots=plots.expanduser() if plots else None,
+        plot_format=plot_format,
+        progress=progress,
     )
+    warn(problems)
     write(printable(f"{path}\n"))

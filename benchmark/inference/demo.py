@@ -1,25 +1,52 @@
 """A page on this machine that classifies an uploaded picture."""
 
 import os
+import subprocess
+import sys
+import tempfile
 import time
-from collections.abc import Callable
-from tempfile import TemporaryDirectory
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
+from markupsafe import Markup
 from PIL import Image
 
-from benchmark.data.decode import MAX_FILE_BYTES, UnreadableImage
+from benchmark.data.decode import MAX_FILE_BYTES
 from benchmark.errors import BenchError
 from benchmark.inference.classifier import Classifier
+from benchmark.inference.inline_images import data_url
+from benchmark.inference.predictions import Prediction
+from benchmark.tables import one_line
+from benchmark.text import plural
+from benchmark.units import percent
 
 HOST = "127.0.0.1"
 CLASSES_SHOWN = 5
-PREVIEW_SIDE = 320
+CLASSES_NAMED = 10
+DELETE_AT_END_OF_INPUT = (
+    "import shutil, sys; sys.stdin.read(); shutil.rmtree(sys.argv[1], ignore_errors=True)"
+)
+DROP_ANYWHERE = """<script>
+addEventListener("dragover", (event) => event.preventDefault());
+addEventListener("drop", (event) => {
+  event.preventDefault();
+  const input = document.querySelector("input[type=file]");
+  if (!input || !event.dataTransfer.files.length || event.target.closest("#upload")) return;
+  input.files = event.dataTransfer.files;
+  input.dispatchEvent(new Event("change", { bubbles: true }));
+});
+</script>"""
+PICTURE = Markup(
+    '<figure style="flex: 1; margin: 0"><img src="{0}" alt="{1}" style="width: 100%; border-radius: 4px">'
+    "<figcaption>{1}</figcaption></figure>"
+)
 
 
 def serve(classifier: Classifier, port: int | None, ready: Callable[[str], None]) -> None:
-    """Serve until interrupted, telling `ready` the address. Uploads are deleted at the end."""
-    with TemporaryDirectory(prefix="bench-demo-") as uploads:
+    """Serve the page until interrupted, and call `ready` with its address once it is up."""
+    with _upload_folder() as uploads:
         # Gradio's variables could otherwise publish the page or open folders to it.
         for variable in [name for name in os.environ if name.startswith("GRADIO_")]:
             del os.environ[variable]
@@ -40,6 +67,7 @@ def serve(classifier: Classifier, port: int | None, ready: Callable[[str], None]
                 enable_monitoring=False,
                 max_file_size=MAX_FILE_BYTES,
                 footer_links=[],
+                head=DROP_ANYWHERE,
                 theme=gradio.themes.Default(font=["system-ui", "sans-serif"], font_mono=["monospace"]),
             )
         except OSError:
@@ -52,28 +80,101 @@ def serve(classifier: Classifier, port: int | None, ready: Callable[[str], None]
             page.close(verbose=False)
 
 
-def _page(gradio: Any, classifier: Classifier) -> Any:
-    def classify(upload: bytes | None) -> tuple[Any, Any, Any]:
-        fine = gradio.Textbox(visible=False)
-        if upload is None:
-            return None, None, fine
-        try:
-            pixels = classifier.pixels(upload)
-        except UnreadableImage as error:
-            return None, None, gradio.Textbox(f"This file cannot be read: {error.reason}.", visible=True)
-        side = max(len(pixels), PREVIEW_SIDE)
-        preview = Image.fromarray(pixels).resize((side, side), Image.Resampling.NEAREST)
-        return preview, classifier.predict(upload, CLASSES_SHOWN)[0].top, fine
+def introduction(classifier: Classifier) -> str:
+    """Say what the page is for, and which classes the model knows."""
+    entry, classes = classifier.entry, classifier.classes
+    more = f" and {len(classes) - CLASSES_NAMED:,} more" if len(classes) > CLASSES_NAMED else ""
+    task = "gives it any number of" if classifier.target.multi_label else "puts it in one of"
+    return (
+        f"Drop a picture on this page to try {entry.model}, which was trained on {entry.dataset}. The model "
+        f"{task} {plural(len(classes), 'class')}: {', '.join(classes[:CLASSES_NAMED])}{more}. "
+        "The picture stays on this machine, and is deleted once it has been read."
+    )
 
-    # Names go only into labels, which Gradio shows as plain text.
-    entry = classifier.entry
-    with gradio.Blocks(title="bench demo", analytics_enabled=False) as page, gradio.Row():
-        with gradio.Column():
-            # A file and not gradio.Image, which would decode the picture in its own way.
-            upload = gradio.File(label="Picture", type="binary", height=160)
-            problem = gradio.Textbox(label="Problem", visible=False, interactive=False)
-            seen = gradio.Image(label="As the model sees it", format="png", height=PREVIEW_SIDE, buttons=[])
-        with gradio.Column():
-            answer = gradio.Label(label=f"{entry.model} on {entry.dataset}")
-        upload.change(classify, upload, [seen, answer, problem])
+
+def answer_sentences(classifier: Classifier, prediction: Prediction) -> list[str]:
+    """Put a prediction into words, including what the entry's thresholds make of it."""
+    sentences = []
+    if prediction.positive is not None and (decision := classifier.entry.decision):
+        threshold = 100 * (classifier.thresholds or [0.5])[0]
+        sentences.append(
+            f"Is it {' or '.join(decision.positive)}? {'Yes' if prediction.positive else 'No'}: the "
+            f"probability is {percent(prediction.positive_probability)}%, and the threshold {threshold:.3g}%."
+        )
+    if prediction.labels is not None:
+        labels = ", ".join(prediction.labels)
+        sentences.append(f"Labels: {labels}." if labels else "No label reaches its threshold.")
+    elif prediction.positive is None:
+        sentences.append(f"It is {prediction.label}, with a confidence of {percent(prediction.confidence)}%.")
+    if prediction.unfamiliar:
+        sentences.append("This picture is unlike the training images, so the answer may well be wrong.")
+    return sentences
+
+
+@contextmanager
+def _upload_folder() -> Iterator[str]:
+    """Yield a folder that is deleted afterwards, even if this process is killed or its terminal closes.
+
+    A process in a session of its own deletes the folder as soon as its pipe from this one closes.
+    """
+    try:
+        folder = tempfile.mkdtemp(prefix="bench-demo-")
+    except OSError as error:
+        raise BenchError(f"Cannot make a temporary folder for uploads: {error.strerror}.") from None
+    command = [sys.executable, "-I", "-S", "-c", DELETE_AT_END_OF_INPUT, folder]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, start_new_session=True):
+        yield folder
+
+
+def _paragraphs(sentences: list[str]) -> Markup:
+    return Markup().join(Markup("<p>{}</p>").format(one_line(sentence)) for sentence in sentences)
+
+
+def _pictures(classifier: Classifier, content: bytes, label: str) -> Markup:
+    """Return the pictures inline, since Gradio's own component would keep them as files."""
+    pictures = {
+        "As the model sees it": Image.fromarray(classifier.pixels(content)),
+        f"Yellow speaks most for {label}": classifier.explain(content, label),
+    }
+    figures = (PICTURE.format(data_url(picture), one_line(caption)) for caption, picture in pictures.items())
+    return Markup('<div style="display: flex; gap: 12px">{}</div>').format(Markup().join(figures))
+
+
+def _page(gradio: Any, classifier: Classifier) -> Any:
+    def classify(uploaded: str) -> Iterator[tuple[Any, ...]]:
+        path = Path(uploaded)
+        content = path.read_bytes()
+        path.unlink()
+        # The upload box is emptied at once, because a full one takes no other picture.
+        yield None, "", None, "", gradio.Textbox(visible=False)
+        (prediction,) = classifier.predict(content, CLASSES_SHOWN)
+        keep = gradio.skip()
+        if prediction.error:
+            message = f"{path.name} cannot be read: {prediction.error}."
+            yield keep, "", None, "", gradio.Textbox(message, visible=True)
+            return
+        words = _paragraphs([path.name, *answer_sentences(classifier, prediction)])
+        pictures = _pictures(classifier, content, prediction.label or next(iter(prediction.top)))
+        yield keep, words, prediction.top, pictures, keep
+
+    entry, target = classifier.entry, classifier.target
+    title = f"{entry.model} on {entry.dataset}"
+    calibrated = classifier.deployed.attachment("held_out") is not None
+    with gradio.Blocks(title="bench demo", analytics_enabled=False) as page:
+        heading = Markup("<h1>{}</h1>").format(one_line(title))
+        gradio.HTML(heading + _paragraphs([introduction(classifier)]), padding=False)
+        with gradio.Row():
+            with gradio.Column():
+                # This is a file and not gradio.Image, which would decode the picture in its own way.
+                upload = gradio.File(label="Picture", height=160, elem_id="upload")
+                problem = gradio.Textbox(label="Problem", visible=False, interactive=False)
+                pictures = gradio.HTML(padding=False)
+            with gradio.Column():
+                words = gradio.HTML(padding=False, elem_id="answer")
+                bars = gradio.Label(
+                    label="Confidence, calibrated on held-out images" if calibrated else "Confidence",
+                    # The heading is the likeliest class, which a threshold may overrule.
+                    show_heading=not (target.multi_label or target.positive),
+                )
+        upload.upload(classify, upload, [upload, words, bars, pictures, problem], show_progress="hidden")
     return page

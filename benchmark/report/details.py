@@ -1,111 +1,129 @@
 """The report's section on one entry."""
 
-from collections import Counter
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from statistics import fmean
-from typing import Any
 
-from benchmark.errors import StoreError
-from benchmark.leaderboard.render.views import remarks
-from benchmark.leaderboard.row import Row
+from benchmark.errors import StoreError, UntrustedCodeError, describe
+from benchmark.leaderboard.outputs import Outputs
+from benchmark.leaderboard.render.notes import remarks
+from benchmark.leaderboard.row import BoardRow
+from benchmark.report import summaries
 from benchmark.report.classes import ClassResults
-from benchmark.report.curves import training_plots
-from benchmark.report.mistakes import Mistake, confident_mistakes
-from benchmark.report.plots import Plot, Printer, slug
-from benchmark.report.trials import Search, search_plots
-from benchmark.store.records import Scores
-from benchmark.tables import Column, Grid
-from benchmark.units import MISSING, percent, plural, setting
+from benchmark.report.matrix import MOST_IN_MATRIX, MOST_ON_ONE_PAGE, ConfusionMatrix
+from benchmark.report.mistakes import Mistake, confident_mistakes, has_weights, with_heat_maps
+from benchmark.report.plots import Plot, PlotEncoder, slug
+from benchmark.report.ranking_curves import ranking_plots
+from benchmark.report.training_curves import training_plots
+from benchmark.report.trials import SearchRecords, search_plots
+from benchmark.tables import Grid
+from benchmark.text import plural
 
-SCORE_NAMES = {"accuracy": "Top-1", "top3": "Top-3", "top5": "Top-5"}
+MOST_CAUSES = 10
+MOST_CONFUSED = 12
 
 
 @dataclass
-class Details:
-    row: Row
+class EntrySection:
+    """Everything that the page shows about one entry."""
+
+    row: BoardRow
     notes: list[str]
     problems: list[str] = field(default_factory=list)
     summary: list[Grid] = field(default_factory=list)
+    ranking: list[Plot] = field(default_factory=list)
+    classes: list[Grid] = field(default_factory=list)
+    matrix: ConfusionMatrix | None = None
+    """Small enough to read at a glance, and so perhaps of only the most confused classes."""
+    whole_matrix: ConfusionMatrix | None = None
+    matrix_plot: Plot | None = None
+    mistakes: list[Mistake] | None = None
+    heat_map_note: str = ""
+    """Why the mistakes have no heat maps."""
     training: list[Plot] = field(default_factory=list)
     search: list[Plot] = field(default_factory=list)
-    failures: list[str] = field(default_factory=list)
-    matrix: Plot | None = None
-    classes: list[Grid] = field(default_factory=list)
-    mistakes: list[Mistake] | None = None
+    failures: list[tuple[str, str | None]] = field(default_factory=list)
+    """Each cause for which trials failed, with the first such trial's traceback."""
 
 
-def anchor(row: Row) -> str:
-    """Names the entry's section and starts the names of its plots."""
+def anchor(row: BoardRow) -> str:
+    """Return the name of the entry's section, which also starts the names of its plots."""
     return slug(f"{row.entry.dataset[-24:]}-{row.entry.model[-40:]}-{row.entry.id}")
 
 
-def describe_entry(row: Row, printer: Printer) -> Details:
-    """Whatever can be shown: a part whose records are damaged is left out and named in `problems`."""
-    details, name, search = Details(row, remarks(row)), anchor(row), None
-    try:
+def describe_entry(row: BoardRow, encode: PlotEncoder) -> EntrySection:
+    """Draw whatever can be drawn. A part whose records are damaged is left out and named in `problems`."""
+    section, search = EntrySection(row, remarks(row)), None
+    with noting_damage(section.problems):
         search = _read_search(row)
-    except StoreError as error:
-        details.problems.append(str(error))
-    details.summary = [grid for grid in (_scores(row), _settings(row, search)) if grid]
-    details.training = list(training_plots(row, search.winning_training() if search else None, name, printer))
+    grids = [summaries.scores_grid(row), summaries.members_grid(row), summaries.settings_grid(row, search)]
+    if row.eval_set:
+        outputs = row.outputs()
+        grids[1:1] = [summaries.decision_grid(row, outputs), summaries.folds_grid(row, outputs)]
+        _describe_test(section, outputs, encode)
+    section.summary = [grid for grid in grids if grid]
+    if not (row.finals and row.finals[0].members):
+        section.training = list(training_plots(row, search.winning_training() if search else None, encode))
     if search:
-        details.search = list(search_plots(search, name, printer))
-        causes = Counter(trial.error for trial in search.trials if trial.error)
-        details.failures = [f"{plural(n, 'trial')} failed: {cause}" for cause, n in causes.most_common(5)]
-    if row.estimate:
-        classes = ClassResults(row)
-        details.matrix = classes.matrix(name, printer)
-        details.classes = [grid for grid in (classes.table(), classes.pairs()) if grid]
+        section.search, section.failures = list(search_plots(search, encode)), _failures(search)
+    return section
+
+
+def add_heat_maps(sections: list[EntrySection], most: int, trust_plugins: bool) -> None:
+    """Explain the mistakes of the first `most` entries whose models can be loaded."""
+    for section in sections:
+        if not (section.mistakes and has_weights(section.row)):
+            continue
+        if most <= 0:
+            section.heat_map_note = "Only the best entries have heat maps. --heat-maps sets how many."
+            continue
         try:
-            details.mistakes = confident_mistakes(row)
-        except StoreError as error:
-            details.problems.append(str(error))
-    return details
+            section.mistakes = with_heat_maps(section.row, section.mistakes, trust_plugins)
+            most -= 1
+        except UntrustedCodeError as error:
+            section.heat_map_note = f"There are no heat maps. {error} --trust-plugins allows that."
+        except Exception as error:  # A plugin's code may fail in any way, and the report is still wanted.
+            section.heat_map_note = f"There are no heat maps. {describe(error)}"
 
 
-def _read_search(row: Row) -> Search | None:
+@contextmanager
+def noting_damage(problems: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except StoreError as error:
+        problems.append(str(error))
+
+
+def _describe_test(section: EntrySection, outputs: Outputs, encode: PlotEncoder) -> None:
+    row = section.row
+    section.ranking = list(ranking_plots(row, outputs, encode))
+    classes = ClassResults(row)
+    section.classes = [classes.table()]
+    if not classes.multi_label:
+        section.classes += filter(None, [classes.pairs()])
+        section.matrix = whole = classes.matrix(MOST_IN_MATRIX)
+        section.matrix_plot = encode(whole.figure(), "confusion", whole.caption)
+        if whole.classes > MOST_ON_ONE_PAGE:
+            section.matrix, section.whole_matrix = classes.matrix(MOST_CONFUSED), whole
+    with noting_damage(section.problems):
+        section.mistakes = confident_mistakes(row, outputs)
+
+
+def _read_search(row: BoardRow) -> SearchRecords | None:
     entry = row.entry
-    if not (entry.study and entry.budget and entry.budget.trials and any(row.facts["trials"].values())):
+    if not (entry.study and any(row.facts["trials"].values())):
         return None
-    return Search(row.results.study(entry.study), row.results.trials(entry.study), entry.best_trial)
+    return SearchRecords(row.results.study(entry.study), row.results.trials(entry.study), entry.best_trial)
 
 
-def _scores(row: Row) -> Grid | None:
-    validation, default = row.entry.validation, row.entry.default_validation
-    splits = {
-        "Train": [final.train for final in row.finals],
-        "Validation, default": [default] if default and row.tuned else [],
-        "Validation, winner" if row.tuned else "Validation": [validation] if validation else [],
-        "Test": [final.test for final in row.finals],
-    }
-
-    def cell(key: str, runs: list[Scores]) -> str:
-        values = [getattr(run, key) for run in runs]
-        if None in values:
-            return MISSING
-        return f"{fmean(values):.3f}" if key == "log_loss" else percent(fmean(values))
-
-    keys = list(Scores.model_fields)
-    names = [SCORE_NAMES.get(key) or key.replace("_", " ").capitalize().replace("f1", "F1") for key in keys]
-    columns = [Column(split, [cell(key, runs) for key in keys]) for split, runs in splits.items() if runs]
-    notes = ["The winner's validation scores are optimistic: it is the best of many."] if row.tuned else []
-    return Grid("Scores", [Column("", names, text=True), *columns], notes) if columns else None
-
-
-def _settings(row: Row, search: Search | None) -> Grid | None:
-    if not (best := row.entry.best):
-        return None
-    columns = [Column("", list(best), text=True), Column("Chosen", [setting(v) for v in best.values()])]
-    if search and search.trials and search.trials[0].number == 0:
-        default, space = search.trials[0].settings, search.study.space
-        columns += [
-            Column("Default", [setting(default.get(key, MISSING)) for key in best]),
-            Column("Searched", [_bounds(space[key]) if key in space else MISSING for key in best], text=True),
-        ]
-    return Grid("Settings", columns)
-
-
-def _bounds(bounds: dict[str, Any]) -> str:
-    if "choices" in bounds:
-        return ", ".join(map(setting, bounds["choices"]))
-    return f"{setting(bounds['low'])} to {setting(bounds['high'])}{', log' if bounds.get('log') else ''}"
+def _failures(search: SearchRecords) -> list[tuple[str, str | None]]:
+    causes = defaultdict(list)
+    for trial in search.trials:
+        if trial.error:
+            causes[trial.error].append(trial)
+    commonest = sorted(causes.items(), key=lambda item: -len(item[1]))
+    found = [(f"{plural(len(ts), 'trial')} failed: {cause}", ts[0].traceback) for cause, ts in commonest]
+    if others := sum(len(trials) for _, trials in commonest[MOST_CAUSES:]):
+        found[MOST_CAUSES:] = [(f"{plural(others, 'more trial')} failed for other causes.", None)]
+    return found

@@ -9,10 +9,21 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from benchmark.report.plots import BLUE, GREY, ORANGE, RED, Plot, Printer, canvas, label, logarithmic
+from benchmark.report.plots import (
+    BLUE,
+    GREY,
+    ORANGE,
+    RED,
+    Plot,
+    PlotEncoder,
+    add_legend,
+    canvas,
+    label,
+    logarithmic,
+)
 from benchmark.search.importance import FEWEST_TRIALS, importance
 from benchmark.store.records import Study, Training, Trial
-from benchmark.units import METRIC_NAMES, setting
+from benchmark.units import METRIC_NAMES
 
 MARKS: dict[str, dict[str, Any]] = {
     "complete": {"color": BLUE, "marker": "o"},
@@ -22,7 +33,9 @@ MARKS: dict[str, dict[str, Any]] = {
 
 
 @dataclass(frozen=True)
-class Search:
+class SearchRecords:
+    """An entry's study, its trials, and the number of the winning trial."""
+
     study: Study
     trials: list[Trial]
     winner: int | None
@@ -41,24 +54,24 @@ class Search:
         return 100 * float(getattr(trial.trainings[-1].validation, self.study.objective))
 
 
-def search_plots(search: Search, name: str, printer: Printer) -> Iterator[Plot]:
+def search_plots(search: SearchRecords, encode: PlotEncoder) -> Iterator[Plot]:
     if len(search.trials) < 2:
         return
     caption = "Trial 0 is the default recipe. A pruned trial shows its score after a shorter training."
-    yield printer(_history(search), f"{name}-search", caption)
+    yield encode(_history(search), "search", caption)
     found = importance(search.study, search.trials)
     if found:
-        caption = f"Importance is rough: from {found.trials} trials of {found.epochs:g} epochs."
+        caption = f"Importance is a rough estimate from {found.trials} trials of {found.epochs:g} epochs."
     else:
         caption = f"Importance needs {FEWEST_TRIALS} trials of one length, with different scores."
     for index, key in enumerate(search.study.space, 1):
-        share = f": importance {found.shares[key]:.0%}" if found and key in found.shares else ""
-        figure = _setting(search, key, label(key, 16) + share)
-        yield printer(figure, f"{name}-setting-{index}-{key[:24]}", caption if index == 1 else "")
+        share = f" (importance {found.shares[key]:.0%})" if found and key in found.shares else ""
+        figure = _setting(search, key, share)
+        yield encode(figure, f"setting-{index}-{key[:24]}", caption if index == 1 else "")
 
 
-def _scatter(search: Search, title: str, x: str, place: Callable[[Trial], Any]) -> tuple[Figure, Axes]:
-    figure, axes = canvas(title, x, f"Validation {METRIC_NAMES[search.study.objective].lower()}, %")
+def _scatter(search: SearchRecords, title: str, x: str, place: Callable[[Trial], Any]) -> tuple[Figure, Axes]:
+    figure, axes = canvas(title, x, f"{METRIC_NAMES[search.study.objective]}, %")
     placed = [(trial, at) for trial in search.trials if (at := place(trial)) is not None]
     for state, style in MARKS.items():
         if points := [(at, search.score(trial)) for trial, at in placed if search.state(trial) == state]:
@@ -70,44 +83,35 @@ def _scatter(search: Search, title: str, x: str, place: Callable[[Trial], Any]) 
     return figure, axes
 
 
-def _history(search: Search) -> Figure:
-    figure, axes = _scatter(search, "Search history", "Trial", lambda trial: trial.number)
+def _history(search: SearchRecords) -> Figure:
+    figure, axes = _scatter(search, "Validation score by trial", "Trial", lambda trial: trial.number)
     if full := [trial for trial in search.trials if search.state(trial) in ("complete", "winner")]:
         best = list(accumulate(map(search.score, full), max))
         numbers = [trial.number for trial in (*full, search.trials[-1])]
-        axes.step(numbers, [*best, best[-1]], where="post", color=BLUE, linewidth=1, zorder=1)
+        axes.step(
+            numbers, [*best, best[-1]], where="post", color=BLUE, linewidth=1, zorder=1, label="best so far"
+        )
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-    low, high = axes.get_ylim()
-    axes.set_ylim(low - 0.2 * (high - low), high)
-    axes.legend(
-        loc="lower center",
-        ncols=4,
-        handletextpad=0.2,
-        handlelength=1,
-        columnspacing=0.5,
-        fontsize=7,
-        markerscale=0.75,
-        frameon=False,
-    )
-    return figure
+    return add_legend(figure)
 
 
-def _setting(search: Search, key: str, title: str) -> Figure:
+def _setting(search: SearchRecords, key: str, share: str) -> Figure:
+    title, axis = f"Validation score by {label(key, 16)}", label(key, 18) + share
     bounds = search.study.space[key]
     values = [trial.settings[key] for trial in search.trials if key in trial.settings]
     if "choices" in bounds:
         names = list(dict.fromkeys(map(str, [*bounds["choices"], *values])))
         places = {t.number: names.index(str(t.settings[key])) for t in search.trials if key in t.settings}
-        figure, axes = _scatter(search, title, label(key), lambda trial: places.get(trial.number))
+        figure, axes = _scatter(search, title, axis, lambda trial: places.get(trial.number))
         axes.set_xticks(range(len(names)), [label(name, max(6, 28 // len(names))) for name in names])
         axes.set_xlim(-0.5, len(names) - 0.5)
-        return figure
+        return add_legend(figure)
 
     def number(value: Any) -> float | None:
         return value if isinstance(value, int | float) and (value > 0 or not bounds.get("log")) else None
 
-    figure, axes = _scatter(search, title, label(key), lambda trial: number(trial.settings.get(key)))
+    figure, axes = _scatter(search, title, axis, lambda trial: number(trial.settings.get(key)))
     if bounds.get("log"):
         reached = [bounds["low"], bounds["high"], *filter(None, map(number, values))]
-        logarithmic(axes, min(reached), max(reached), setting)
-    return figure
+        logarithmic(axes, min(reached), max(reached))
+    return add_legend(figure)

@@ -88,6 +88,15 @@ def share_found(maps, corners):
     return np.all((peaks >= corners - 2) & (peaks < corners + PATCH + 2), axis=1).mean()
 
 
+@pytest.fixture(scope="module", autouse=True)
+def _one_thread():
+    """Threads only slow such small networks down."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+
+
 @pytest.fixture(scope="module")
 def module():
     return trained(convolutional)

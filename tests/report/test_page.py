@@ -1,142 +1,172 @@
-from xml.etree import ElementTree
+"""The page in a browser."""
 
-import matplotlib
 import numpy as np
 import pytest
 from PIL import Image
-from typer.testing import CliRunner
 
-from benchmark.cli.app import app
-from benchmark.errors import BenchError
 from benchmark.leaderboard.board import load_board
-from benchmark.report.classes import ClassResults
 from benchmark.report.page import write_report
-from benchmark.report.plots import Printer, styled
-from benchmark.store.results import Results
+from tests.report.pages import LONG, SHOWN, texts
 from tests.support.browser import browser
 from tests.support.records import add_entry, make_test_set
 
-MARKUP = "../<b id=x>$\\bad{$ 猫\x07"
-SHOWN = MARKUP.replace("\x07", "\\x07")
-
-
-def texts(svg):
-    return [each.text for each in ElementTree.fromstring(svg).findall(".//{*}text")]
+OPEN_ALL = "document.querySelectorAll('.entry').forEach(entry => entry.open = true)"
+CUT_OFF = """[...document.querySelectorAll('html, .grid .scroll')]
+    .filter(box => box.scrollWidth > box.clientWidth + 1).map(box => box.innerText.slice(0, 60))"""
+BROKEN_WORDS = """() => {
+    const broken = [], walker = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
+    for (let node; (node = walker.nextNode()); )
+        for (const word of node.data.matchAll(/[A-Za-z0-9]+/g)) {
+            const range = new Range();
+            range.setStart(node, word.index);
+            range.setEnd(node, word.index + word[0].length);
+            if (range.getClientRects().length > 1) broken.push(word[0]);
+        }
+    return broken;
+}"""
+A4_TEXT_WIDTH = 688
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    root = tmp_path_factory.mktemp("report")
-    tests = make_test_set([40, 40, 3], ["cat", "dog", MARKUP])
-    add_entry(root, "tuned", 0.8, test_set=tests, trials=15, mistakes=True, id="a1")
-    add_entry(root, MARKUP, 0.5, test_set=tests, seeds=1, flops=10**8, id="b2", command=MARKUP)
-    add_entry(root, "broken", seeds=0, status="failed", error=MARKUP, data=None, budget=None, study=None)
-    with matplotlib.rc_context({"text.usetex": True}):
-        assert (
-            write_report(load_board([root]), root / "report.html", plots=root / "plots", plot_format="svg")
-            == []
-        )
-    return root
+def chromium():
+    with browser() as opened:
+        opened.page.set_default_timeout(20_000)
+        yield opened
 
 
-def test_every_plot_is_saved_under_a_safe_name(folder):
-    names = {path.name for path in (folder / "plots").iterdir()}
-    kinds = ["accuracy", "loss", "learning-rate", "splits", "confusion", "search", "setting-1-lr"]
-    assert {f"pets-tuned-a1-{kind}.svg" for kind in kinds} <= names
-    assert {
-        "1-pets-scratch-intervals.svg",
-        "1-pets-scratch-flops.svg",
-        "pets-b-id-x-bad-b2-loss.svg",
-    } <= names
-    assert set(folder.rglob("*.svg")) == {folder / "plots" / name for name in names}
-
-
-def test_plots_say_what_the_records_say(folder):
-    def words(name):
-        return texts((folder / "plots" / f"{name}.svg").read_bytes())
-
-    assert SHOWN in words("1-pets-scratch-intervals")
-    assert {"95.0", "79.5"} <= set(words("pets-tuned-a1-splits"))
-    assert {" 1", " 2"} <= set(words("pets-tuned-a1-learning-rate"))
-    assert {"complete", "pruned", "winner", "failed"} <= set(words("pets-tuned-a1-search"))
-    assert any(text.startswith("lr: importance") for text in words("pets-tuned-a1-setting-1-lr"))
-    assert "validation" in words("pets-tuned-a1-accuracy")
-    assert "validation" not in words("pets-b-id-x-bad-b2-accuracy")
-
-
-def test_the_page_works_offline_in_a_browser(folder, tmp_path):
+@pytest.fixture
+def page(chromium, folder, tmp_path):
+    """The report, away from its results folder."""
     alone = tmp_path / "alone.html"
     alone.write_bytes((folder / "report.html").read_bytes())
-    with browser() as opened:
-        page = opened.page
-        page.goto(alone.as_uri())
-        assert page.locator(".board > .scroll a").all_inner_texts() == ["tuned", SHOWN, "broken"]
-        assert page.locator("#x").count() == 0
-        page.get_by_role("link", name="tuned").click()
-        entry = page.locator(".entry[open]")
-        for words in (
-            "bench tune pets --model tuned",
-            "Validation: the winning trial",
-            "3 (few)",
-            "Worst by",
-        ):
-            assert words in entry.inner_text()
-        assert entry.locator(".mistake img").count() == 12
-        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
-        for kind in ("PNG", "SVG"):
-            with page.expect_download() as started:
-                entry.locator(".plot").first.get_by_role("button", name=kind).click()
-            started.value.save_as(tmp_path / started.value.suggested_filename)
-        page.set_viewport_size({"width": 400, "height": 800})
-        assert page.evaluate("document.documentElement.scrollWidth") <= 400
-        assert (opened.errors, opened.outside) == ([], [])
-    assert np.array(Image.open(tmp_path / "pets-tuned-a1-accuracy.png").convert("L")).std() > 10
+    chromium.page.set_viewport_size({"width": 1280, "height": 900})
+    chromium.page.emulate_media(media="screen", color_scheme="light")
+    chromium.page.goto(alone.as_uri())
+    yield chromium.page
+    assert (chromium.errors, chromium.outside) == ([], [])
+
+
+def opened_ids(page):
+    return page.evaluate("[...document.querySelectorAll('.entry[open]')].map(entry => entry.dataset.id)")
+
+
+def section(page, entry_id):
+    page.evaluate(OPEN_ALL)
+    return " ".join(page.locator(f".entry[data-id={entry_id}]").inner_text().split())
+
+
+def test_each_dataset_opens_with_its_verdict(page, folder):
+    verdicts = load_board([folder]).verdicts
+    shown = page.locator(".dataset > h2 + .verdict").all_inner_texts()
+    assert [text.strip() for text in shown] == [verdicts["pets"].replace("\x07", "\\x07"), verdicts["scans"]]
+    assert shown[1].startswith("Use ensemble")
+
+
+def test_names_stay_text_and_variants_say_what_differs(page):
+    names = set(page.locator(".board > .flow a").all_inner_texts())
+    assert names == {"tuned", SHOWN, "broken", "ensemble", LONG, f"{LONG} (size=112)"}
+    assert page.locator("#x").count() == 0
+
+
+def test_links_open_an_entry(page):
+    page.locator(".overview tr", has_text="tuned").get_by_role("link").click()
+    assert opened_ids(page) == ["a1"]
+    page.evaluate("location.hash = 'scans-ensemble-f6'")
+    page.locator(".entry[open][data-id=f6]").get_by_role("link").last.click()
+    assert set(opened_ids(page)) == {"a1", "f6", "e5"}
+    page.goto(page.url.partition("#")[0] + "#d4")
+    page.reload()
+    assert opened_ids(page) == ["d4"]
+
+
+def test_an_entry_shows_its_command_classes_and_mistakes(page):
+    text = section(page, "a1")
+    for expected in (
+        "bench tune pets --trials 15",
+        "3 (few)",
+        "Worst by",
+        "3 trials failed: The loss diverged.",
+    ):
+        assert expected in text
+    mistakes = page.locator("[data-id=a1] .mistake")
+    assert mistakes.count() == 12
+    assert all(name.endswith(".png") for name in mistakes.locator("code").all_inner_texts())
+    assert "bench tune scans --model ensemble" in section(page, "f6")
+    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+
+
+def test_a_failed_entry_shows_its_cause_and_folds_its_traceback(page):
+    assert SHOWN in section(page, "c3")
+    assert "mine.py:12" not in section(page, "c3")
+    page.get_by_text("Traceback", exact=True).click()
+    assert "mine.py:12" in section(page, "c3")
+
+
+def test_ensembles_screening_folds_and_twins_are_shown(page):
+    text = section(page, "f6")
+    for expected in (f"{LONG} 0.50 d4", "Cross-validation", "leaves out 2 images with a twin", "Sensitivity"):
+        assert expected in text
+    assert "Training" not in text
+    screening = " ".join(page.locator(".screening").inner_text().split())
+    assert "1 of 2 candidates screened out" in screening
+    assert screening.index("finalist") < screening.index("slow dropped 61.0 200 – It was far behind.")
+
+
+@pytest.mark.parametrize(
+    ("media", "width"), [("screen", 390), ("screen", 768), ("screen", 1024), ("print", A4_TEXT_WIDTH)]
+)
+def test_nothing_is_cut_off_broken_or_shrunk(page, media, width):
+    page.emulate_media(media=media)
+    page.set_viewport_size({"width": width, "height": 800})
+    page.evaluate(OPEN_ALL)
+    assert (page.evaluate(CUT_OFF), page.evaluate(BROKEN_WORDS)) == ([], [])
+    scales = "[...document.querySelectorAll('.plots img')].map(image => image.width / image.naturalWidth)"
+    assert min(page.evaluate(scales)) > 0.85
+
+
+def test_the_dark_theme_covers_the_plots_but_not_paper(page):
+    def brightness():
+        plot = page.locator(".plots img").first
+        plot.screenshot(path=(path := page.url.removeprefix("file://") + ".png"))
+        return np.array(Image.open(path).convert("L")).mean()
+
+    page.emulate_media(color_scheme="dark")
+    assert brightness() < 50
+    assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(26, 26, 26)"
+    page.emulate_media(media="print")
+    assert brightness() > 200
+    assert page.get_by_text("To repeat it").first.evaluate("heading => heading.checkVisibility()")
+
+
+def test_the_buttons_save_a_plot(page, tmp_path):
+    page.evaluate(OPEN_ALL)
+    for name, kind in (("accuracy", "PNG"), ("confusion", "PNG"), ("accuracy", "SVG")):
+        with page.expect_download() as started:
+            page.locator(f"[data-name=pets-tuned-a1-{name}]").get_by_role("button", name=kind).click()
+        started.value.save_as(tmp_path / started.value.suggested_filename)
+    assert [np.array(Image.open(path).convert("L")).std() > 10 for path in tmp_path.glob("*.png")] == [
+        True
+    ] * 2
     assert "Epoch" in texts((tmp_path / "pets-tuned-a1-accuracy.svg").read_bytes())
 
 
-def test_class_results_are_means_over_seeds(tmp_path):
-    predicted = np.array([[0, 0, 0, 0, 1, 1], [0, 0, 1, 1, 1, 1]])
-    add_entry(tmp_path, test_set=make_test_set([4, 2], ["cat", "dog"]), predicted=predicted)
-    classes = ClassResults(load_board([tmp_path]).tables[0].rows[0])
-    assert set(classes.table().rows) == {
-        ("cat", "4 (few)", "100.0", "75.0", "83.3"),
-        ("dog", "2 (few)", "75.0", "100.0", "83.3"),
-    }
-    assert classes.pairs().rows == [("cat", "dog", "1", "25.0")]
-
-
-@pytest.mark.parametrize(("count", "named"), [(100, 100), (300, 120)])
-def test_a_large_confusion_matrix_names_its_classes(tmp_path, count, named):
-    add_entry(tmp_path, test_set=make_test_set([3] * count), seeds=1)
-    with styled():
-        plot = ClassResults(load_board([tmp_path]).tables[0].rows[0]).matrix("net", Printer())
-    assert sum(text.startswith("class ") for text in texts(plot.svg)) == 2 * named
-    assert ("most confused" in plot.caption) == (named < count)
-
-
-def test_damaged_parts_are_named_and_the_rest_is_drawn(tmp_path):
-    entry, results = add_entry(tmp_path, trials=3, mistakes=True), Results(tmp_path)
-    paths = [results.trial_path(entry.study, 1), results.attachment_path(entry.study, "0", "mistakes")]
-    for path in paths:
-        path.write_text("{")
-    problems = write_report(load_board([tmp_path]), tmp_path / "report.html")
-    assert sorted(problem.split(" is damaged")[0] for problem in problems) == sorted(map(str, paths))
-    assert "Confusion matrix" in (tmp_path / "report.html").read_text("utf-8")
-
-
-def test_the_command_saves_pngs_and_limits_the_sections(tmp_path):
-    add_entry(tmp_path, "first", seeds=0, trials=2, id="c3")
-    add_entry(tmp_path, "second", seeds=0, status="skipped")
-    options = ["--results", tmp_path, "--details", 1, "--plots", tmp_path / "plots"]
-    done = CliRunner().invoke(app, ["report", *map(str, options)])
-    assert (done.exit_code, done.stdout) == (0, f"{tmp_path / 'report.html'}\n")
-    assert "1 of 2 entries" in done.stderr
-    assert Image.open(tmp_path / "plots" / "pets-first-c3-search.png").format == "PNG"
-
-
-def test_an_impossible_path_is_bad_input(tmp_path):
-    add_entry(tmp_path, seeds=0)
-    (tmp_path / "file").touch()
-    for path, message in ((tmp_path, "is a folder"), (tmp_path / "file" / "report.html", "Cannot write")):
-        with pytest.raises(BenchError, match=message):
-            write_report(load_board([tmp_path]), path)
+def test_a_matrix_of_100_classes_can_be_read_and_searched(page, tmp_path):
+    predicted = np.repeat(np.arange(100), 4)
+    predicted[4 * 77 : 4 * 77 + 3] = 5
+    add_entry(tmp_path, test_set=make_test_set([4] * 100), predicted=predicted[None])
+    write_report(load_board([tmp_path]), tmp_path / "report.html")
+    page.goto((tmp_path / "report.html").as_uri())
+    page.evaluate(OPEN_ALL)
+    page.get_by_text("The matrix of 100 classes").click()
+    page.get_by_label("Find a class").fill("class 77")
+    worst, _, _, whole = page.locator(".classes tbody tr:visible").all()
+    assert worst.locator("td").all_inner_texts() == [
+        "class 77",
+        "4 (few)",
+        "100.0",
+        "25.0",
+        "40.0",
+        "class 5 (75.0%)",
+    ]
+    cells = whole.locator("td").all_inner_texts()
+    assert (len(cells), {at: text for at, text in enumerate(cells) if text}) == (100, {5: "75", 77: "25"})

@@ -6,48 +6,48 @@ from itertools import pairwise
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from benchmark.leaderboard.row import Row
-from benchmark.report.plots import BLUE, GREEN, GREY, ORANGE, Plot, Printer, canvas
+from benchmark.leaderboard.row import BoardRow
+from benchmark.report.plots import BLUE, GREEN, GREY, ORANGE, Plot, PlotEncoder, add_legend, canvas
 from benchmark.store.records import Point, Training
 from benchmark.units import METRIC_NAMES, percent
 
 TRAIN, VALIDATION, TEST = GREY, ORANGE, BLUE
 
 
-def training_plots(row: Row, winner: Training | None, name: str, printer: Printer) -> Iterator[Plot]:
-    """`winner` is the winning trial's longest training."""
+def training_plots(row: BoardRow, winner: Training | None, encode: PlotEncoder) -> Iterator[Plot]:
+    """Yield the plots that the entry has data for. `winner` is the winning trial's longest training."""
     trainings = row.trainings() or ([winner] if winner else [])
     if not trainings:
         return
     validated = [each for each in trainings if any(p.validation_accuracy is not None for p in each.curve)]
     if not row.finals:
-        source = "From the winning trial."
+        source = "These curves are the winning trial's."
     elif validated:
-        source = "One line for each final seed."
+        source = "There is one line for each final seed."
     elif winner:
         validated = [winner]
-        source = "Train: each final seed. Validation: the winning trial, since the finals trained on it too."
+        source = "Validation is the winning trial's, because the final seeds also trained on those images."
     else:
-        source = "One line for each final seed. No run held the validation split out."
+        source = "There is one line for each final seed. None of them held the validation split out."
     if any(training.curve for training in trainings):
-        yield printer(_curves("accuracy", trainings, validated), f"{name}-accuracy", source)
-        yield printer(
+        yield encode(_curves("accuracy", trainings, validated), "accuracy", source)
+        yield encode(
             _curves("loss", trainings, validated),
-            f"{name}-loss",
+            "loss",
             "Train curves are measured on the augmented batches.",
         )
     if trainings[0].rates:
         phases = ", ".join(f"{point.phase + 1} at {point.size} px" for _, point in _phases(trainings[0]))
-        yield printer(_learning_rate(trainings[0]), f"{name}-learning-rate", phases and f"Phases: {phases}.")
-    if row.finals:
-        caption = "Train: up to 1,000 images, not augmented."
-        caption += " Validation: the winning trial, so optimistic." if row.tuned else ""
-        yield printer(_splits(row), f"{name}-splits", caption)
+        yield encode(_learning_rate(trainings[0]), "learning-rate", phases and f"Phases: {phases}.")
+    if row.estimate:
+        caption = "Train is scored on up to 1,000 images, without augmentation."
+        caption += " Validation is the best of many trials, and so optimistic." if row.tuned else ""
+        yield encode(_splits(row), "splits", caption)
 
 
 def _curves(what: str, trainings: list[Training], validated: list[Training]) -> Figure:
     scale = 100 if what == "accuracy" else 1
-    figure, axes = canvas(what.capitalize(), "Epoch", "%" if what == "accuracy" else "")
+    figure, axes = canvas(f"{what.capitalize()} by epoch", "Epoch", "Accuracy, %" if scale > 1 else "Loss")
     for split, colour, runs in (("train", TRAIN, trainings), ("validation", VALIDATION, validated)):
         for index, run in enumerate(runs):
             values = ((point.epoch, getattr(point, f"{split}_{what}")) for point in run.curve)
@@ -63,39 +63,45 @@ def _curves(what: str, trainings: list[Training], validated: list[Training]) -> 
     if first.curve and first.kept_epoch < first.curve[-1].epoch:
         axes.axvline(first.kept_epoch, color=GREEN, linewidth=1, linestyle=":", label="epoch kept")
     _mark_phases(axes, first, named=False)
-    axes.legend(loc="lower right" if what == "accuracy" else "upper right")
-    return figure
+    axes.set_xlim(left=0)
+    return add_legend(figure)
 
 
 def _learning_rate(training: Training) -> Figure:
-    figure, axes = canvas("Learning rate", "Epoch")
+    figure, axes = canvas("Learning rate by epoch", "Epoch", "Learning rate", left=0.8)
     axes.plot(*zip(*training.rates, strict=True), color=GREEN)
     axes.set_ylim(0, 1.25 * max(rate for _, rate in training.rates) or 1)
     axes.yaxis.set_major_formatter("{x:.3g}")
     _mark_phases(axes, training, named=True)
-    return figure
+    return add_legend(figure) if _phases(training) else figure
 
 
 def _phases(training: Training) -> list[tuple[float, Point]]:
-    """Each phase's start and first point, if there are several."""
+    """Return each phase's starting epoch and first point, or nothing if there is only one phase."""
     # A point describes the epoch that ends at it, so a phase starts at the point before its first.
     later = [(a.epoch, b) for a, b in pairwise(training.curve) if a.phase != b.phase]
     return [(0, training.curve[0]), *later] if later else []
 
 
 def _mark_phases(axes: Axes, training: Training, *, named: bool) -> None:
-    for epoch, point in _phases(training):
-        if epoch:
-            axes.axvline(epoch, color=GREY, linewidth=0.8, linestyle="--")
+    for number, (epoch, point) in enumerate(_phases(training)):
+        if number:
+            name = "new phase" if number == 1 else None
+            axes.axvline(epoch, color=GREY, linewidth=0.8, linestyle="--", label=name)
         if named:
             axes.text(epoch, 0.99, f" {point.phase + 1}", transform=axes.get_xaxis_transform(), va="top")
 
 
-def _splits(row: Row) -> Figure:
-    figure, axes = canvas(f"{METRIC_NAMES[row.metric]} by split", y="%")
-    train = sum(getattr(final.train, row.metric) for final in row.finals) / len(row.finals)
+def _splits(row: BoardRow) -> Figure:
+    figure, axes = canvas(
+        f"{METRIC_NAMES[row.metric]} by split", y=f"{METRIC_NAMES[row.metric]}, %", bottom=0.42
+    )
+    trains = [getattr(final.train, row.metric) for final in row.finals]
+    train = None if None in trains else sum(trains) / len(trains)
     bars = [("train", train, TRAIN), ("validation", row.facts["validation_score"], VALIDATION)]
-    bars = [bar for bar in bars if bar[1] is not None] + [("test", row.facts["score"], TEST)]
+    bars = [bar for bar in bars if bar[1] is not None] + [
+        ("test, with\n95% interval", row.facts["score"], TEST)
+    ]
     names, scores, colours = zip(*bars, strict=True)
     axes.bar(range(len(bars)), [100 * score for score in scores], color=colours, width=0.6)
     axes.vlines(len(bars) - 1, 100 * row.facts["score_low"], 100 * row.facts["score_high"], color="black")
