@@ -13,7 +13,7 @@ from torch import Tensor
 
 from benchmark.api import Recipe
 from benchmark.training.augment.batched import augmented
-from benchmark.training.device import to_device
+from benchmark.training.device import autocast, to_device
 from benchmark.training.networks import Normaliser, as_floats, resized
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ SHRINK_FIRST = 1.7
 
 def pass_size(size: int, device: torch.device) -> int:
     """Images in one pass with no gradient: enough to fill a GPU, or few enough to stay in a CPU's cache."""
-    return max(8, 2**17 // max(size, 32) ** 2) * (1 if device.type == "cpu" else 16)
+    return max(8, min(2048, (2**17 if device.type == "cpu" else 2**22) // max(size, 32) ** 2))
 
 
 @lru_cache(maxsize=6)
@@ -68,7 +68,7 @@ class IndexedArray:
     def __init__(
         self, path: Path, indices: Tensor | NDArray[Any] | None, device: torch.device, resident: bool = True
     ) -> None:
-        self.data, self.device = _opened(path, device, resident), device
+        self.mapped, self.data, self.device = _mapped(path), _opened(path, device, resident), device
         self.indices = (
             torch.arange(len(self.data)) if indices is None else torch.tensor(np.asarray(indices)).long()
         )
@@ -76,9 +76,12 @@ class IndexedArray:
     def __len__(self) -> int:
         return len(self.indices)
 
-    def take(self, positions: Tensor, device: torch.device | None = None) -> Tensor:
-        """The rows at `positions` (a CPU tensor) within `indices`, on `device` or else on the array's own."""
-        return to_device(_select(self.data, self.indices[positions]), device or self.device)
+    def take(self, positions: Tensor) -> Tensor:
+        """The rows at `positions` (a CPU tensor) within `indices`, on the device."""
+        return to_device(_select(self.data, self.indices[positions]), self.device)
+
+    def take_on_cpu(self, positions: Tensor) -> Tensor:
+        return _select(self.mapped, self.indices[positions])
 
 
 def _select(rows: Tensor, positions: Tensor) -> Tensor:
@@ -95,8 +98,10 @@ class Rows:
     def __len__(self) -> int:
         return len(self.data)
 
-    def take(self, positions: Tensor, device: torch.device | None = None) -> Tensor:
-        return to_device(_select(self.data, positions), device or self.device)
+    def take(self, positions: Tensor) -> Tensor:
+        return to_device(_select(self.data, positions), self.device)
+
+    take_on_cpu = take
 
 
 class Loader(ABC):
@@ -142,13 +147,17 @@ class PolicyLoader(Loader):
         return self._inputs(as_floats(self.array.take(indices)), size)
 
     def train_batch(self, indices: Tensor, size: int, epoch: int) -> Tensor:
+        with autocast(self.device, False):  # A caller's 16 bits are too few for the places of pixels.
+            return self._inputs(self._augmented(indices, size, epoch), size)
+
+    def _augmented(self, indices: Tensor, size: int, epoch: int) -> Tensor:
         policy, coins = self.recipe.policy, None
         if policy.flip == "alternate":
-            coins = to_device((self.coins[indices] + epoch % 2 / 2) % 1, self.device)
+            coins = (self.coins[indices] + epoch % 2 / 2) % 1
         pixels = self.array.take(indices)
         if pixels.shape[1] >= SHRINK_FIRST * size:
             pixels = _resized_pixels(pixels, size)
-        return self._inputs(augmented(as_floats(pixels), policy, self.recipe.augment, coins), size)
+        return augmented(pixels, policy, self.recipe.augment, coins)
 
     def _inputs(self, images: Tensor, size: int) -> Tensor:
         inputs: Tensor = self.normalise(images, size)
@@ -160,17 +169,20 @@ class PipelineLoader(PolicyLoader):
 
     pipeline: "Pipeline | None" = None
 
-    def train_batch(self, indices: Tensor, size: int, epoch: int) -> Tensor:
+    def _augmented(self, indices: Tensor, size: int, epoch: int) -> Tensor:
         # Imported late because it is slow to import, and most recipes never need it.
         from benchmark.training.augment.pipelines import Pipeline
 
         if not (self.pipeline and self.pipeline.size == size):
             self.pipeline = Pipeline(self.recipe.albumentations or (), size, self.recipe.augment)
-        stored = self.array.take(indices)
+        batched = self.device.type != "cpu" and self.pipeline.is_batched
+        stored = self.array.take(indices) if batched else self.array.take_on_cpu(indices)
         if stored.shape[1] < size:  # Enlarged as they are for scoring, and not by the pipeline's own filter.
             stored = _resized_pixels(stored, size)
-        pixels = self.pipeline(stored.cpu().numpy(), seed=int(torch.randint(2**62, ())))
-        return self._inputs(as_floats(to_device(torch.from_numpy(pixels), self.device)), size)
+        if batched:
+            return self.pipeline.on_device(as_floats(stored))
+        pixels = self.pipeline(stored.numpy(), seed=int(torch.randint(2**62, ())))
+        return as_floats(to_device(torch.from_numpy(pixels), self.device))
 
 
 def _resized_pixels(pixels: Tensor, size: int) -> Tensor:

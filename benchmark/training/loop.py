@@ -125,7 +125,7 @@ class Loop:
             self.stepper.network.load_state_dict(progress.kept_weights)
         return self._record()
 
-    def train_steps(self, start: int, end: int, phase: Phase) -> list[float]:
+    def train_steps(self, start: int, end: int, phase: Phase) -> tuple[float, float]:
         """Train within one epoch and one phase, and return the mean loss and accuracy."""
         stepper, timeline, device = self.stepper, self.timeline, self.stepper.device
         batch, size = timeline.batch, phase.size or self.recipe.size
@@ -136,7 +136,7 @@ class Loop:
         totals = torch.zeros(2, device=device)
         step = start
         # Small batches are augmented several at a time, which costs little more than one.
-        together = 2 * self.train.loader.chunk_size(size)
+        together = stepper.micro_batch or 2 * self.train.loader.chunk_size(size)
         for chunk in order.split(max(1, together // batch) * batch):
             inputs = self.train.loader.train_batch(chunk, size, epoch)
             labels = to_device(self.train.labels[chunk], device)
@@ -149,7 +149,8 @@ class Loop:
             if step == end:
                 synchronise(device)
             self.progress.step_seconds += time.perf_counter() - began
-        return (totals / (end - start)).tolist()
+        loss, hits = (totals / (end - start)).tolist()
+        return loss, hits / batch
 
     def _order(self, epoch: int) -> Tensor:
         reseed(self.seed, Stream.ORDER, epoch)

@@ -52,7 +52,7 @@ class Stepper:
             module.eval()
 
     def accumulate(self, inputs: Tensor, labels: Tensor, phase: Phase) -> Tensor:
-        """Take the gradient of one batch, and return its loss and accuracy."""
+        """Take the gradient of one batch, and return its mean loss and how many images were right."""
         shares: list[Tensor] = []
         if phase.mixup or phase.cutmix:
             inputs, shares = mixed(inputs, phase)
@@ -74,17 +74,19 @@ class Stepper:
         with autocast(self.device, self.recipe.mixed_precision):
             logits = self.network(inputs[rows]).float()
         target = mixed_labels(labels, shares, logits.shape[1]) if shares else labels
-        loss = self.loss(logits, target[rows]) * weight
-        self.scaler.scale(loss * self.loss.gradient_scale).backward()
-        hits = self.loss.correct(logits, labels[rows]).sum()
-        return torch.stack([loss.detach(), hits / len(inputs)])
+        loss = _times(self.loss(logits, target[rows]), weight)
+        self.scaler.scale(_times(loss, self.loss.gradient_scale)).backward()
+        hits = self.loss.correct(logits, labels[rows]).sum(dtype=loss.dtype)
+        return torch.stack([loss.detach(), hits])
 
     def update(self, rate: float) -> None:
         """Apply the gradient at `rate` times the recipe's learning rate."""
         if self.recipe.clip:
             for optimiser in self.optimisers:
                 self.scaler.unscale_(optimiser)
-            nn.utils.clip_grad_norm_(self.parameters, self.recipe.clip)
+            norm = nn.utils.get_total_norm([p.grad for p in self.parameters if p.grad is not None])
+            # One optimiser skips a step that overflowed, and its NaN must not reach another's gradients.
+            nn.utils.clip_grads_with_norm_(self.parameters, self.recipe.clip, norm.nan_to_num(torch.inf))
         for optimiser in self.optimisers:
             for group in optimiser.param_groups:
                 group["lr"] = group["peak_lr"] * rate
@@ -106,6 +108,10 @@ class Stepper:
             self.scaler.load_state_dict(state["scaler"])
         for optimiser, saved in zip(self.optimisers, state["optimisers"], strict=True):
             optimiser.load_state_dict(saved)
+
+
+def _times(value: Tensor, factor: float) -> Tensor:
+    return value if factor == 1 else value * factor
 
 
 @torch.inference_mode()

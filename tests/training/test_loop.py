@@ -96,7 +96,7 @@ def test_newton_schulz_evens_out_singular_values():
     matrix = (
         torch.randn(16, 64, generator=torch.Generator().manual_seed(0)) * torch.linspace(1, 8, 16)[:, None]
     )
-    values = torch.linalg.svdvals(orthogonalised(matrix).float())
+    values = torch.linalg.svdvals(orthogonalised(matrix[None], torch.bfloat16).float())
     assert 0.6 < values.min() < values.max() < 1.3
 
 

@@ -1,4 +1,4 @@
-"""Recipes that name albumentations transforms."""
+"""Building and running the albumentations transforms that a recipe names."""
 
 import os
 import random
@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from torch import Tensor
 
 from benchmark.errors import BenchError, describe, suggest
 
@@ -16,6 +17,8 @@ os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # Or importing it asks the package
 
 import albumentations
 import cv2
+
+from benchmark.training.augment.on_device import is_supported, transformed
 
 cv2.setNumThreads(0)
 
@@ -33,7 +36,19 @@ class Pipeline:
             [self._make(item, scaled=True) for item in transforms], strict=True
         )
 
+    @property
+    def is_batched(self) -> bool:
+        """Whether `on_device` can run every transform."""
+        return all(map(is_supported, self.compose.transforms))
+
+    def on_device(self, images: Tensor) -> Tensor:
+        """Transform a batch of N×3×H×W floats where it lies, without albumentations."""
+        for transform in self.compose.transforms:
+            images = transformed(images, transform)
+        return images
+
     def __call__(self, images: NDArray[np.uint8], seed: int) -> NDArray[np.uint8]:
+        """Transform N×H×W×3 bytes on the CPU, one image at a time."""
         # One shared stream: `set_random_seed` would give every transform the same coin flips.
         self.compose.set_random_state(np.random.default_rng(seed), random.Random(seed))
         return np.stack([self.compose(image=image)["image"] for image in images])

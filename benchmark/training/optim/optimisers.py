@@ -7,6 +7,7 @@ from torch import Tensor
 
 from benchmark.api import Recipe
 from benchmark.registry import local_class
+from benchmark.training.device import low_precision
 from benchmark.training.layers import Layer
 from benchmark.training.optim.muon import Muon
 
@@ -83,7 +84,8 @@ def _muon_and_sgd(rates: Rates, recipe: Recipe) -> list[torch.optim.Optimizer]:
             groups += _groups(scaled, weight_decay=chosen.weight_decay / multiple)
     optimisers: list[torch.optim.Optimizer] = []
     if filters := _groups({parameter: rates[parameter] for parameter in matrices[:-1]}):
-        optimisers.append(Muon(filters, recipe.lr, chosen.momentum, **chosen.options))
+        dtype = (recipe.mixed_precision and low_precision(matrices[0].device)) or torch.float32
+        optimisers.append(Muon(filters, recipe.lr, chosen.momentum, dtype, **chosen.options))
     if groups:
         optimisers.append(_sgd(groups, momentum=SGD_MOMENTUM_BESIDE_MUON, nesterov=True, fused=True))
     return optimisers

@@ -17,10 +17,18 @@ def _convolution(inputs: int, outputs: int, kernel: int, padding: int) -> nn.Con
     return convolution
 
 
-def _norm(width: int, momentum: float) -> nn.BatchNorm2d:
-    norm = nn.BatchNorm2d(width, momentum=momentum)
-    norm.weight.requires_grad_(False)
-    return norm
+class ShiftNorm(nn.BatchNorm2d):
+    """BatchNorm whose scale stays at 1. It does not count batches, which spares a GPU one kernel launch."""
+
+    def __init__(self, width: int, momentum: float) -> None:
+        super().__init__(width, momentum=momentum)
+        self.weight.requires_grad_(False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        statistics = self.running_mean, self.running_var
+        return functional.batch_norm(
+            x, *statistics, self.weight, self.bias, self.training, self.momentum or 0
+        )
 
 
 class LeanPool(torch.autograd.Function):
@@ -51,13 +59,13 @@ class Group(nn.Module):
     ) -> None:
         super().__init__()
         self.widen = _convolution(inputs, width, 3, padding=0)
-        self.norm = _norm(width, momentum)
+        self.norm = ShiftNorm(width, momentum)
         self.pair = nn.Sequential(
             _convolution(width, inner, kernels[0], kernels[0] // 2),
-            _norm(inner, momentum),
+            ShiftNorm(inner, momentum),
             nn.SiLU(),
             _convolution(inner, width, kernels[1], kernels[1] // 2),
-            _norm(width, momentum),
+            ShiftNorm(width, momentum),
         )
 
     def forward(self, x: Tensor) -> Tensor:
