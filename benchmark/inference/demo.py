@@ -1,12 +1,9 @@
 """A page on this machine that classifies an uploaded picture."""
 
 import os
-import subprocess
-import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +11,11 @@ from markupsafe import Markup
 from PIL import Image
 
 from benchmark.data.decode import MAX_FILE_BYTES
-from benchmark.errors import BenchError
+from benchmark.errors import BenchError, PluginError
 from benchmark.inference.classifier import Classifier
 from benchmark.inference.inline_images import data_url
 from benchmark.inference.predictions import Prediction
+from benchmark.inference.uploads import upload_folder
 from benchmark.tables import one_line
 from benchmark.text import plural
 from benchmark.units import percent
@@ -25,9 +23,6 @@ from benchmark.units import percent
 HOST = "127.0.0.1"
 CLASSES_SHOWN = 5
 CLASSES_NAMED = 10
-DELETE_AT_END_OF_INPUT = (
-    "import shutil, sys; sys.stdin.read(); shutil.rmtree(sys.argv[1], ignore_errors=True)"
-)
 DROP_ANYWHERE = """<script>
 addEventListener("dragover", (event) => event.preventDefault());
 addEventListener("drop", (event) => {
@@ -46,7 +41,7 @@ PICTURE = Markup(
 
 def serve(classifier: Classifier, port: int | None, ready: Callable[[str], None]) -> None:
     """Serve the page until interrupted, and call `ready` with its address once it is up."""
-    with _upload_folder() as uploads:
+    with upload_folder() as uploads:
         # Gradio's variables could otherwise publish the page or open folders to it.
         for variable in [name for name in os.environ if name.startswith("GRADIO_")]:
             del os.environ[variable]
@@ -111,31 +106,15 @@ def answer_sentences(classifier: Classifier, prediction: Prediction) -> list[str
     return sentences
 
 
-@contextmanager
-def _upload_folder() -> Iterator[str]:
-    """Yield a folder that is deleted afterwards, even if this process is killed or its terminal closes.
-
-    A process in a session of its own deletes the folder as soon as its pipe from this one closes.
-    """
-    try:
-        folder = tempfile.mkdtemp(prefix="bench-demo-")
-    except OSError as error:
-        raise BenchError(f"Cannot make a temporary folder for uploads: {error.strerror}.") from None
-    command = [sys.executable, "-I", "-S", "-c", DELETE_AT_END_OF_INPUT, folder]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, start_new_session=True):
-        yield folder
-
-
 def _paragraphs(sentences: list[str]) -> Markup:
     return Markup().join(Markup("<p>{}</p>").format(one_line(sentence)) for sentence in sentences)
 
 
 def _pictures(classifier: Classifier, content: bytes, label: str) -> Markup:
     """Return the pictures inline, since Gradio's own component would keep them as files."""
-    pictures = {
-        "As the model sees it": Image.fromarray(classifier.pixels(content)),
-        f"Yellow speaks most for {label}": classifier.explain(content, label),
-    }
+    pictures = {"As the model sees it": Image.fromarray(classifier.pixels(content))}
+    with suppress(PluginError):
+        pictures[f"Yellow speaks most for {label}"] = classifier.explain(content, label)
     figures = (PICTURE.format(data_url(picture), one_line(caption)) for caption, picture in pictures.items())
     return Markup('<div style="display: flex; gap: 12px">{}</div>').format(Markup().join(figures))
 
@@ -176,5 +155,6 @@ def _page(gradio: Any, classifier: Classifier) -> Any:
                     # The heading is the likeliest class, which a threshold may overrule.
                     show_heading=not (target.multi_label or target.positive),
                 )
-        upload.upload(classify, upload, [upload, words, bars, pictures, problem], show_progress="hidden")
+        shown = [upload, words, bars, pictures, problem]
+        upload.upload(classify, upload, shown, show_progress="hidden", trigger_mode="multiple")
     return page

@@ -20,6 +20,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
+from benchmark.errors import PluginError
+
 PIXELS_PER_BATCH = 2 * 224**2
 """A backward pass holds all of a network's activations, so batches are small."""
 MOST_EXTRA_TOKENS = 8
@@ -93,6 +95,8 @@ class ActivationRecorder(TorchFunctionMode):
 def _explain(module: nn.Module, pixels: Tensor, classes: Tensor, multi_label: bool) -> Tensor:
     with ActivationRecorder() as recorder:
         logits = module(pixels)
+    if not logits.requires_grad:
+        raise PluginError("A heat map needs gradients, and this network stops them with no_grad or detach.")
     if not multi_label:
         # What raises every class alike speaks for none.
         logits = logits - logits.mean(1, keepdim=True)

@@ -8,6 +8,7 @@ from torch import nn
 from torch.nn import functional
 from torchvision.models.vision_transformer import VisionTransformer as TorchvisionTransformer
 
+from benchmark.errors import PluginError
 from benchmark.inference.explain import heat_maps, overlay
 
 SIDE, PATCH = 32, 8
@@ -135,6 +136,11 @@ def test_the_map_follows_an_ensemble_through_mirroring_cropping_and_resizing(mod
     pixels, labels, corners = planted(30, 0)
     for explained in (Ensemble(), Ensemble().mirrored, Ensemble().zoomed):
         assert share_found(heat_maps(explained, pixels, labels), corners) >= 0.9
+
+
+def test_a_network_that_stops_gradients_gets_a_message(module):
+    with pytest.raises(PluginError, match="needs gradients"):
+        heat_maps(FromPixels(module.network, torch.detach), planted(1, 0)[0], [0])
 
 
 def test_the_overlay_is_enlarged_and_brightest_where_the_map_is_hot():
