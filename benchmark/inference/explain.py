@@ -107,7 +107,7 @@ def _explain(module: nn.Module, pixels: Tensor, classes: Tensor, multi_label: bo
     )
     gradients, heat = iter(found), torch.zeros_like(pixels[..., 0])
     for each in recorder.passes:
-        grids = (_contributions(*layer, next(gradients), len(pixels)) for layer in each.activations)
+        grids = (_contributions(a, first, next(gradients), len(pixels)) for a, first in each.activations)
         size = each.image.shape[-2:]
         total = sum(functional.interpolate(grid, size, mode="bilinear") for grid in grids if grid is not None)
         if isinstance(total, Tensor):

@@ -109,6 +109,8 @@ def _answers(
             del found[at]  # The threshold overrules the likeliest class, and is right.
         elif given is not None and (wrong := np.flatnonzero(given[at] != true)).size:
             wrong = wrong[np.argsort(-chances[wrong])]
-            parts = (f"{'missed' if true[c] else 'wrongly given'} {named(c, chances[c])}" for c in wrong)
+            parts = (
+                f"{'missed' if true[c] else 'wrongly given'} {named(c, chances[c])}" for c in wrong.tolist()
+            )
             found[at] = ", ".join(parts), int(wrong[0])
     return found

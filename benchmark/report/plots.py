@@ -87,13 +87,13 @@ class PlotEncoder:
 
     def __call__(self, figure: Figure, name: str, caption: str = "") -> Plot:
         (width, height), inches = figure.get_size_inches(), figure.dpi_scale_trans
-        subject = label(self.subject, int(CHARACTERS_PER_INCH * width))
-        figure.text(0.06, height - 0.2, figure.get_label(), transform=inches, size=9.5, weight="bold")
+        title, subject = str(figure.get_label()), label(self.subject, int(CHARACTERS_PER_INCH * width))
+        figure.text(0.06, height - 0.2, title, transform=inches, size=9.5, weight="bold")
         figure.text(0.06, height - 0.37, subject, transform=inches, size=8, color="#59636e")
         name, svg = slug(f"{self.prefix}-{name}"), _encoded(figure, "svg")
         if kind := self.saved_format:
             self.files[f"{name}.{kind}"] = svg if kind == "svg" else _encoded(figure, kind)
-        return Plot(name, str(figure.get_label()), caption, svg, width)
+        return Plot(name, title, caption, svg, width)
 
 
 @contextmanager

@@ -50,7 +50,7 @@ def table_plots(table: BoardTable, encode: PlotEncoder) -> Iterator[Plot]:
 
 
 def _percentages(rows: list[BoardRow]) -> Array:
-    return 100 * np.array([[row.facts[key] for row in rows] for key in ("score", "score_low", "score_high")])
+    return np.array([[100 * row.facts[key] for row in rows] for key in ("score", "score_low", "score_high")])
 
 
 def _intervals(table: BoardTable) -> Figure:

@@ -22,7 +22,9 @@ def scores_grid(row: BoardRow) -> Grid | None:
     entry, facts = row.entry, row.facts
 
     def means(*runs: Scores | None) -> dict[str, float | None]:
-        values = {key: [getattr(run, key, None) for run in runs] for key in Scores.model_fields}
+        values: dict[str, list[Any]] = {
+            key: [getattr(run, key, None) for run in runs] for key in Scores.model_fields
+        }
         return {key: None if None in found or not found else fmean(found) for key, found in values.items()}
 
     splits = {
