@@ -91,10 +91,11 @@ def load_board(
 ) -> Board:
     """Rank the current entries of `folders`, or `everything` in them, or only those with these `ids`.
 
-    Without `metric`, a dataset is ranked by the objective of its newest entry.
+    Without `metric`, a dataset is ranked by the objective of its newest entry. Names and recommendations
+    always take every current entry into account, as commands that look up an entry do.
     """
     stores = [Results(folder) for folder in folders]
-    rows = _gather(stores, everything, ids)
+    rows = _gather(stores, everything, ids or ())
     if not rows and ids is None and not allow_empty:
         raise nothing_in(stores)
     names = dataset_names([row.entry for row in rows])
@@ -109,25 +110,28 @@ def load_board(
         by_dataset[row.dataset].append(row)
     tables, verdicts, eval_sets = [], {}, EvalSets()
     for name, members in sorted(by_dataset.items()):
+        if not (shown := [row for row in members if ids is None or row.entry.id in ids]):
+            continue
         recommendation = _name_and_recommend(members)
-        for title, alike in sorted(_by_test_set(name, members).items()):
+        chosen = next((row for row in members if row.recommended), None)
+        for title, alike in sorted(_by_test_set(name, shown).items()):
             tables += _ranked(title, alike, metric, eval_sets)
-            verdicts[title] = verdict(alike, recommendation)
+            verdicts[title] = verdict(alike, chosen, recommendation)
     problems = [message for store in stores for message in store.damaged.values()]
     problems += [row.damage for row in rows if row.damage]
     return Board(tables, list(dict.fromkeys(problems)), verdicts)
 
 
-def _gather(stores: list[Results], everything: bool, ids: Collection[str] | None) -> list[BoardRow]:
-    """Return unscored rows, oldest first. An entry that is in several folders counts once."""
+def _gather(stores: list[Results], everything: bool, ids: Collection[str]) -> list[BoardRow]:
+    """Return unscored rows for the current entries and `ids`, oldest first. A copied entry counts once."""
     rows = []
     for store in stores:
         current = {entry.id: entry for entry in store.current_entries()}
-        entries = store.entries() if everything or ids is not None else current.values()
+        entries = store.entries() if everything or ids else current.values()
         rows += [
             BoardRow(entry, store, entry.objective, current=entry.id in current)
             for entry in entries
-            if ids is None or entry.id in ids
+            if everything or entry.id in current or entry.id in ids
         ]
     rows.sort(key=lambda row: row.entry.updated)
     return sorted({row.entry.id: row for row in rows}.values(), key=lambda row: row.entry.updated)

@@ -78,7 +78,7 @@ class EvalSet:
         that class is dropped.
         """
         indexes, values = self.indexes(classes), values[self.ranked] if self.record.twins else values
-        if list(classes) == self.record.classes:
+        if list(classes) == self.classes[: len(self.support) if self.multi_label else None]:
             return values
         result = np.full((len(values), len(self.classes)), missing, dtype=values.dtype)
         result[:, indexes] = values

@@ -1,5 +1,6 @@
 """Compares entries on held-out training and validation images, so that no choice reads the test split."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from math import inf, sqrt
@@ -16,6 +17,7 @@ from benchmark.store.records import Entry
 from benchmark.store.results import Arrays, Results
 
 KEPT_IN_MEMORY = 8
+MOST_CONTENDERS = 20
 
 
 class Lead(NamedTuple):
@@ -38,11 +40,12 @@ class HeldOutComparer:
         self._outputs = lru_cache(KEPT_IN_MEMORY)(self._read)
         self._measured = lru_cache(KEPT_IN_MEMORY)(self._measure)
         self._leads: dict[tuple[str, str], Lead] = {}
-        self._values = {
-            entry.id: self._target.value(found["logits"], found["labels"], self._objective)
-            for entry in entries
-            if (found := self._outputs(entry.id))
-        }
+        self._values: dict[str, float] = {}
+        self._images: dict[str, int] = {}
+        for entry in entries:
+            if found := self._outputs(entry.id):
+                self._values[entry.id] = self._target.value(found["logits"], found["labels"], self._objective)
+                self._images[entry.id] = hash(found["index"].tobytes())
 
     @property
     def has_outputs(self) -> bool:
@@ -51,6 +54,17 @@ class HeldOutComparer:
     def value(self, entry: Entry) -> float | None:
         """Return the objective on all of an entry's held-out images, or else on its validation split."""
         return self._values.get(entry.id, getattr(entry.validation, self._objective, None))
+
+    def contenders(self) -> list[Entry]:
+        """Return the entries that have a score, weakest first, and only the best few of those that were
+        scored on the very same images."""
+        values = {key: found for key, e in self._entries.items() if (found := self.value(e)) is not None}
+        ordered = sorted(values, key=lambda key: (values[key], key))
+        alike = defaultdict(list)
+        for key in ordered:
+            alike[self._images.get(key)].append(key)
+        kept = {key for keys in alike.values() for key in keys[-MOST_CONTENDERS:]}
+        return [self._entries[key] for key in ordered if key in kept]
 
     def lead(self, first: Entry, second: Entry) -> Lead:
         """Return how far `first` is ahead of `second`. A negative number means that it is behind."""

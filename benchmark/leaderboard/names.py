@@ -94,7 +94,7 @@ def _differences(own: dict[str, Any], siblings: list[dict[str, Any]]) -> str:
 
 
 def _flat(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in settings.items():
         flat |= (
             _flat(value, f"{prefix}{key}.")

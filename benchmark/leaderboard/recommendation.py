@@ -45,9 +45,8 @@ def recommend_among(located: Sequence[tuple[Results, Entry]]) -> Recommendation:
     folders = {entry.id: results for results, entry in located}
     entries = sorted((entry for _, entry in located), key=lambda entry: entry.updated)
     usable = _usable(entries)
-    costs = {entry.id: _cost(folders[entry.id], entry) for entry in usable}
     bounds = entries[-1].bounds or Bounds()
-    excess = {key: _excess(bounds, *cost) for key, cost in costs.items()}
+    excess = {e.id: _excess(bounds, *_cost(folders[e.id], e)) if _limits(bounds) else 0 for e in usable}
     within = f" within {limits}" if (limits := _limits(bounds)) else ""
     allowed = [entry for entry in usable if excess[entry.id] <= 1]
     if not allowed:
@@ -61,9 +60,9 @@ def recommend_among(located: Sequence[tuple[Results, Entry]]) -> Recommendation:
         return Recommendation(
             _best_on_validation(allowed, comparer), f"It has the best validation {objective}{within}."
         )
-    scored = [entry for entry in allowed if comparer.value(entry) is not None]
-    latency = {key: cost[0] for key, cost in costs.items()}
-    return Recommendation(*_best_held_out(scored, comparer, latency, objective + within))
+    contenders = comparer.contenders()
+    latency = {entry.id: _cost(folders[entry.id], entry)[0] for entry in contenders}
+    return Recommendation(*_best_held_out(contenders, comparer, latency, objective + within))
 
 
 def _usable(entries: list[Entry]) -> list[Entry]:
@@ -89,8 +88,8 @@ def _best_held_out(
     entries: list[Entry], comparer: HeldOutComparer, latency: dict[str, float], objective: str
 ) -> tuple[Entry, str]:
     """Find the leader on the objective, let log loss settle what is close, and then prefer a cheaper tie."""
-    # Pairs share different images, so there is no one score to sort by. The strongest challenge last.
-    leader, *challengers = entries = sorted(entries, key=lambda entry: (comparer.value(entry), entry.id))
+    # Pairs share different images, so there is no one score to sort by. The strongest come last.
+    leader, *challengers = entries
     for entry in challengers:
         leader = entry if comparer.lead(entry, leader).objective >= 0 else leader
     close = [entry for entry in entries if comparer.lead(leader, entry).objective <= UNDECIDED]

@@ -13,24 +13,30 @@ from benchmark.units import duration, metric_name, milliseconds, percent, points
 ENOUGH_SEEDS = 5
 
 
-def verdict(rows: Sequence[BoardRow], recommendation: Recommendation | None) -> str:
-    """Return the verdict on rows that share their test images, over both tracks."""
+def verdict(rows: Sequence[BoardRow], chosen: BoardRow | None, recommendation: Recommendation | None) -> str:
+    """Return the verdict on rows that share their test images, over both tracks.
+
+    `chosen` is the row of the dataset's recommended entry, which need not be one of them.
+    """
     scored = sorted((row for row in rows if row.estimate), key=lambda row: -row.facts["score"])
     if not scored:
         return "No model has a test score yet."
-    chosen = next((row for row in scored if row.recommended), None)
-    row = chosen or scored[0]
+    row = chosen if chosen and chosen.estimate and chosen in rows else scored[0]
     summary = f"{_score(row)}, {_cost(row)}"
-    if not (chosen and recommendation):
-        sentences = [f"{row.label} has the best test score: {summary}."]
+    if row is not chosen or not recommendation:
+        sentences = [f"{row.label}{' has the best test score' * (len(scored) > 1)}: {summary}."]
     elif recommendation.within_bounds:
         sentences = [f"Use {row.label}: {summary}.", *[recommendation.reason] * (len(scored) > 1)]
     else:
         sentences = [recommendation.reason, f"The nearest is {row.label}: {summary}."]
     if rival := next((other for other in scored if other is not row), None):
         sentences.append(_comparison(row, rival))
-    if chosen and chosen.recipe_won:
+    if row is chosen and row.recipe_won:
         sentences.append("Tuning found nothing better than its recipe.")
+    if chosen and chosen not in rows:
+        sentences.append(
+            f"The recommended model is {chosen.label} ({chosen.entry.id[:6]}), from another run."
+        )
     return " ".join(sentences)
 
 

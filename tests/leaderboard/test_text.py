@@ -83,10 +83,10 @@ def test_train_counts_the_features_and_latency_says_how_it_was_timed(tmp_path):
 @pytest.fixture
 def paper(tmp_path):
     short = Budget(trials=0, epochs=4, seeds=1, recipe_epochs=60, prune=True)
-    for dataset in ("pets", "café 猫", "50% & more", "a_b", "[x]"):
+    for dataset in ("pets", "café ą猫", "50% & more", "a_b", "[x]"):
         add_entry(tmp_path, "best", 0.9, dataset=dataset)
         add_entry(tmp_path, "tied", 0.89, dataset=dataset)
-        add_entry(tmp_path, "weak_#{ą}^\\~$", 0.5, dataset=dataset, seeds=1, budget=short)
+        add_entry(tmp_path, "weak_#{}^\\~$", 0.5, dataset=dataset, seeds=1, budget=short)
     return render(load_board([tmp_path]), "latex")
 
 
@@ -106,3 +106,10 @@ def test_latex_compiles_and_fits_the_page(paper, tmp_path):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, stdin=subprocess.DEVNULL, check=False)
     assert done.returncode == 0, done.stdout
     assert b"Overfull" not in done.stdout
+
+
+def test_the_board_of_one_run_names_a_better_model_from_another(tmp_path):
+    add_entry(tmp_path, "earlier", 0.9)
+    board = load_board([tmp_path], ids=[add_entry(tmp_path, "latest", 0.6).id])
+    assert [(row["model"], row["recommended"]) for row in board.rows()] == [("latest", False)]
+    assert re.match(r"latest: 60.0% accuracy.*The recommended model is earlier", board.verdicts["pets"])

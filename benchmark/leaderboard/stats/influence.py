@@ -4,7 +4,7 @@ An image's influence is how far it pulls the score, to first order. Summed withi
 influences give the variance that a bootstrap over groups would find, at a thousandth of its cost.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -47,6 +47,7 @@ class Scorer:
 
     def influences(self, outputs: Sequence[Array] | Array) -> tuple[Array, Array]:
         """Return each seed's score, and seeds × units of influence on it."""
+        measure: Callable[[Array], tuple[float, Array]]
         if self.needs_logits:
             measure = self._ranking
         elif self.metric == "accuracy":
