@@ -1,6 +1,12 @@
-"""The cache folder: room in it, who is using it, and clearing it."""
+"""The cache folder: what bench has put in it, who is using that, the room that is left, and clearing it.
 
+The folder may hold the user's own files too, even under the names of bench's subfolders. So each entry is
+registered before it is made, and only registered entries are ever listed or removed.
+"""
+
+import errno
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -10,6 +16,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from benchmark import units
 from benchmark.errors import DataError
 from benchmark.folders import cache_folder
 
@@ -21,15 +28,24 @@ KINDS = {
     "features": "features from frozen backbones",
     "inputs": "inputs of jobs",
 }
-"""The subfolders. Nothing else is ever listed or cleared, in case the folder is shared with other things."""
+"""The subfolders, and what each holds."""
 
 SPARE_BYTES = 100 << 20
+REMEDY = "Run `bench cache --clear`, or set BENCH_CACHE_DIR to a disk with more room."
+
 _CLAIMED_KINDS = ("index", "pixels", "archives")
+_BOOKKEEPING = ".bench"
+_CONTENT_KEY = re.compile(r"[0-9a-f]{16}")
+_PARTIAL = re.compile(r"\.(.+)\.\w+\.partial")
 _leases: list[Path] = []
+
+in_units = units.size
 
 
 @dataclass(frozen=True)
-class Entry:
+class CacheEntry:
+    """A file or folder that bench wrote."""
+
     kind: str
     path: Path
     bytes: int
@@ -38,15 +54,26 @@ class Entry:
 
 @contextmanager
 def in_use() -> Iterator[None]:
-    """While this is held, `clear` leaves what this process may need. The hold ends if the process dies."""
-    lease = _folder("leases") / f"{uuid.uuid4().hex}.claims"
-    alive = FileLock(lease.with_suffix(".lock"))
-    with _lock("clearing"):
+    """Keep `clear` from removing what this process may need. The hold ends if the process dies."""
+    with _writing(), _lock("clearing"):
+        if not _running_claims():  # so any unfinished file was left by a process that was killed
+            for _, path in _registered():
+                if _PARTIAL.fullmatch(path.name):
+                    _remove(path)
+        lease = _bookkeeping("leases") / f"{uuid.uuid4().hex}.claims"
+        alive = FileLock(lease.with_suffix(".lock"))
         alive.acquire()
         lease.touch()
     _leases.append(lease)
     try:
         yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        raise DataError(
+            f"Cannot write {error.filename or 'to the cache or to TMPDIR'}: {error.strerror}. "
+            "Make room, as `bench cache --clear` does, or set BENCH_CACHE_DIR or TMPDIR to another disk."
+        ) from None
     finally:
         _leases.remove(lease)
         alive.release()
@@ -54,11 +81,14 @@ def in_use() -> Iterator[None]:
 
 
 def claim(kind: str, name: str) -> Path:
-    """The path of an entry, which need not exist yet. It counts as in use for the rest of `in_use`."""
-    path = _folder(kind) / name
-    with _lock("clearing"):
+    """Register an entry, which need not exist yet, and return its path. `in_use` then protects it."""
+    with _writing(), _lock("clearing"):
+        path = _folder(kind) / name
+        # What is there already may be the user's, unless its name is a key that bench has just computed.
+        if _CONTENT_KEY.match(name) or not os.path.lexists(path):
+            (_bookkeeping(f"entries/{kind}") / name).touch()
         for lease in list(_leases):
-            with suppress(FileNotFoundError), lease.open("a") as claims:
+            with suppress(FileNotFoundError), lease.open("a", encoding="utf-8") as claims:
                 claims.write(f"{name}\n")
     return path
 
@@ -66,7 +96,7 @@ def claim(kind: str, name: str) -> Path:
 @contextmanager
 def making(path: Path) -> Iterator[None]:
     """Be the only one to write an entry, and remove what a killed writer left of it."""
-    with _lock(path.name):
+    with _writing(), _lock(path.name):
         for left in path.parent.glob(f".{path.name}.*.partial"):
             _remove(left)
         yield
@@ -81,67 +111,81 @@ def require_space(size: int) -> None:
     if not has_space(size):
         free = shutil.disk_usage(cache_folder()).free
         raise DataError(
-            f"The cache in {cache_folder()} needs {in_units(size + SPARE_BYTES)} of free disk space and has "
-            f"{in_units(free)}. Run `bench cache --clear`, or set BENCH_CACHE_DIR to a larger disk."
+            f"The cache in {cache_folder()} needs {units.size(size + SPARE_BYTES)} of free disk space and has "
+            f"{units.size(free)}. {REMEDY}"
         )
 
 
-def entries() -> list[Entry]:
-    if not cache_folder().is_dir():
+def entries() -> list[CacheEntry]:
+    """Return what bench has written to the cache."""
+    if not (cache_folder() / _BOOKKEEPING).is_dir():
         return []
-    with _lock("clearing"):
+    with _writing(), _lock("clearing"):
         return _entries()
 
 
-def clear() -> list[Entry]:
-    """Remove what is not in use. Returns all that there was."""
-    if not cache_folder().is_dir():
+def clear() -> list[CacheEntry]:
+    """Remove the entries that are not in use, and return all that there were."""
+    if not (cache_folder() / _BOOKKEEPING).is_dir():
         return []
-    with _lock("clearing"):
+    with _writing(), _lock("clearing"):
         found = _entries()
         for entry in found:
             if not entry.in_use:
                 _remove(entry.path)
+        if not _running_claims():  # a running command may yet write an entry that it has registered
+            _remove(_bookkeeping("entries"))
     return found
 
 
-def in_units(size: float) -> str:
-    unit, scale = next((pair for pair in (("GB", 1e9), ("MB", 1e6)) if size >= pair[1]), ("kB", 1e3))
-    return f"{size / scale:,.1f} {unit}"
-
-
-def _entries() -> list[Entry]:
+def _entries() -> list[CacheEntry]:
     running = _running_claims()
     claimed = set().union(*running)
 
     def used(kind: str, name: str) -> bool:
         # Other kinds, and files being written, are not claimed by name, so any running command may need them.
-        by_name = kind in _CLAIMED_KINDS and not name.endswith(".partial")
+        by_name = kind in _CLAIMED_KINDS and not _PARTIAL.fullmatch(name)
         return name in claimed if by_name else bool(running)
 
-    return [
-        Entry(kind, path, _size(path), used(kind, path.name))
-        for kind in KINDS
-        for path in sorted((cache_folder() / kind).glob("*"))
-    ]
+    return [CacheEntry(kind, path, _size(path), used(kind, path.name)) for kind, path in _registered()]
+
+
+def _registered() -> Iterator[tuple[str, Path]]:
+    """Yield the kind and the path of each registered entry, and of each unfinished copy of one."""
+    for kind in KINDS:
+        names = {marker.name for marker in (cache_folder() / _BOOKKEEPING / "entries" / kind).glob("*")}
+        for path in sorted((cache_folder() / kind).glob("*")) if names else []:
+            if (partial[1] if (partial := _PARTIAL.fullmatch(path.name)) else path.name) in names:
+                yield kind, path
 
 
 def _running_claims() -> list[set[str]]:
+    """Return the names that each live process has claimed, and forget the processes that have died."""
     running = []
-    for lease in _folder("leases").glob("*.claims"):
+    for lease in _bookkeeping("leases").glob("*.claims"):
         try:
             with FileLock(lease.with_suffix(".lock"), timeout=0):
                 pass
             _forget(lease)
         except Timeout:
             with suppress(FileNotFoundError):
-                running.append(set(lease.read_text().split()))
+                running.append(set(lease.read_text(encoding="utf-8").split()))
     return running
 
 
 def _forget(lease: Path) -> None:
     lease.unlink(missing_ok=True)
     lease.with_suffix(".lock").unlink(missing_ok=True)
+
+
+@contextmanager
+def _writing() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise DataError(
+            f"Cannot write the cache in {cache_folder()}: {error.strerror or error}. {REMEDY}"
+        ) from None
 
 
 def _folder(name: str) -> Path:
@@ -156,8 +200,12 @@ def _folder(name: str) -> Path:
     return folder
 
 
+def _bookkeeping(name: str) -> Path:
+    return _folder(f"{_BOOKKEEPING}/{name}")
+
+
 def _lock(name: str) -> FileLock:
-    return FileLock(_folder("locks") / f"{name}.lock")
+    return FileLock(_bookkeeping("locks") / f"{name}.lock")
 
 
 def _size(path: Path) -> int:
@@ -171,6 +219,8 @@ def _size(path: Path) -> int:
 def _remove(path: Path) -> None:
     if path.is_dir() and not path.is_symlink():
         # Renamed first, so that an interruption cannot leave half a folder that passes for a whole one.
-        shutil.rmtree(path.rename(path.with_name(f".{uuid.uuid4().hex}.partial")))
+        if not _PARTIAL.fullmatch(path.name):
+            path = path.rename(path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial"))
+        shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)

@@ -5,26 +5,31 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from benchmark.errors import BenchError
 
-def _from_environment(variable: str, default: Path) -> Path:
-    return Path(os.environ.get(variable) or default).expanduser().absolute()
+
+def _expanded(path: str | Path, setting: str) -> Path:
+    try:
+        return Path(path).expanduser().absolute()
+    except RuntimeError:
+        raise BenchError(f"There is no home folder for {path}. Set {setting} to a full path.") from None
 
 
 def results_folder(chosen: Path | None = None) -> Path:
-    return (
-        chosen.expanduser().absolute() if chosen else _from_environment("BENCH_RESULTS_DIR", Path("results"))
-    )
+    """Return `chosen`, or else `$BENCH_RESULTS_DIR`, or else `results`."""
+    return _expanded(chosen or os.environ.get("BENCH_RESULTS_DIR") or "results", "--results")
 
 
 def cache_folder() -> Path:
-    return _from_environment(
-        "BENCH_CACHE_DIR", _from_environment("XDG_CACHE_HOME", Path("~/.cache")) / "bench"
-    )
+    """Return `$BENCH_CACHE_DIR`, or else `bench` in the user's cache folder."""
+    usual = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "bench")
+    return _expanded(os.environ.get("BENCH_CACHE_DIR") or usual, "BENCH_CACHE_DIR")
 
 
 def data_folder() -> Path | None:
-    """The user's copies of datasets. Never written to."""
-    return _from_environment("BENCH_DATA_DIR", Path()) if os.environ.get("BENCH_DATA_DIR") else None
+    """Return the folder with the user's copies of built-in datasets, which bench never writes to."""
+    folder = os.environ.get("BENCH_DATA_DIR")
+    return _expanded(folder, "BENCH_DATA_DIR") if folder else None
 
 
 @contextmanager

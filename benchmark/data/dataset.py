@@ -1,7 +1,6 @@
 """Opening a dataset, and the `Dataset` that the rest of bench works with."""
 
-import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +11,8 @@ import PIL
 from numpy.typing import NDArray
 
 from benchmark import cache
-from benchmark.data.labels import SPLITS, SplitName, in_order
+from benchmark.api.datasets import FileDataset
+from benchmark.data.labels import SPLITS, SplitName
 from benchmark.data.manifest import (
     TEST,
     TRAIN,
@@ -22,22 +22,41 @@ from benchmark.data.manifest import (
     Labels,
     Manifest,
     class_counts,
+    fingerprint_of,
     load_manifest,
     save_manifest,
 )
 from benchmark.data.parallel import Progress, silent, throttled
 from benchmark.data.readers.sources import Source, find_source
-from benchmark.data.splits.audit import Audit, audit_images, notes_about, warnings_about
+from benchmark.data.splits.audit import (
+    Audit,
+    audit_images,
+    notes_about,
+    refuse_empty_splits,
+    refuse_unlearnable,
+    warnings_about,
+)
 from benchmark.data.splits.groups import renumbered
+from benchmark.data.splits.growth import continue_splits
+from benchmark.data.splits.leaks import Leaks
 from benchmark.data.splits.split import assign_folds, carve_splits
 from benchmark.errors import DataError
 from benchmark.folders import replacing
 from benchmark.store.keys import key_of
 from benchmark.store.results import Results
 
-__all__ = ["Audit", "Dataset", "Progress", "Split", "SplitName", "check_source", "open_dataset"]
+__all__ = [
+    "Audit",
+    "Dataset",
+    "Progress",
+    "Split",
+    "SplitName",
+    "check_source",
+    "open_dataset",
+    "open_unsplit",
+]
 
-INDEX_REVISION = 4
+INDEX_REVISION = 5
 """Raise it when the same source would get another index or manifest."""
 
 PIXELS_REVISION = 1
@@ -79,26 +98,27 @@ class Split:
 
     @cached_property
     def fingerprint(self) -> str:
-        """A hash of the images, their labels, and the pixel format if there is one."""
-        classes = [name.encode() for name in self.dataset.all_classes]
-        if self.dataset.multi_label:
-            labels = [b"\1".join(sorted(classes[at] for at in row.nonzero()[0])) for row in self.labels]
-        else:
-            labels = [classes[at] for at in self.labels.tolist()]
-        ids = self.ids.tobytes()
-        rows = b"".join(ids[16 * at : 16 * at + 16] + label + b"\0" for at, label in enumerate(labels))
-        key = hashlib.sha256(rows).hexdigest()[:16]
-        return key_of(key, self.dataset.pixel_format) if self.dataset.pixel_format else key
+        """A hash of the images and their labels. That of train also covers any pixel format."""
+        key = fingerprint_of(self.ids, self.dataset.manifest.label_texts(self.indices))
+        pixel_format = self.dataset.pixel_format
+        return key_of(key, pixel_format) if pixel_format and self is self.dataset.train else key
 
 
 class Dataset:
     """One table of labelled images, sorted by id, and its division into train, validation and test."""
 
     def __init__(
-        self, source: Source, manifest: Manifest, assignment: Assignment, whole_of: "Dataset | None" = None
+        self,
+        source: Source,
+        manifest: Manifest,
+        assignment: Assignment,
+        warnings: Sequence[str] = (),
+        pixel_format: dict[str, Any] | None = None,
+        parent: "Dataset | None" = None,
     ) -> None:
-        """`whole_of` is the dataset whose images a fold divides anew."""
-        self._source, self.manifest = source, manifest
+        """`parent` is the dataset whose images a fold divides anew."""
+        self._source, self._warnings, self._parent = source, warnings, parent
+        self.manifest = manifest
         self.name = source.name
         self.source = source.address
         """What opens it again: a plugin's name or an absolute path."""
@@ -108,36 +128,41 @@ class Dataset:
         self.assignment = assignment
         """Each image's split, as a position in `SPLITS`."""
         self.multi_label = manifest.labels.ndim == 2
-        self.pixel_format: dict[str, Any] = whole_of.pixel_format if whole_of else {}
-        """The bands and scale that `decode` needs. It is empty for ordinary 8-bit images."""
-        self.carved: list[SplitName] = ["test", "validation"] if whole_of else manifest.carved
+        self.carved: list[SplitName] = ["test", "validation"] if parent else manifest.carved
         self.validation_carved = "validation" in self.carved
 
-        order, trained = _class_order(manifest, whole_of.assignment if whole_of else assignment)
+        order, trained = manifest.class_order(parent.assignment if parent else assignment)
         self.all_classes = [manifest.label_names[at] for at in order]
         """`classes`, then those that train lacks."""
-        self.classes = self.all_classes if whole_of or self.multi_label else self.all_classes[:trained]
+        self.classes = self.all_classes if parent or self.multi_label else self.all_classes[:trained]
         """The classes that are a network's outputs."""
         self.labels: Labels = (
             manifest.labels[:, order] if self.multi_label else np.argsort(order)[manifest.labels]
         )
         """N positions in `all_classes`, or N × classes booleans for multi-label data."""
 
+        if "test" in self.carved:  # it divides a group only if an earlier run fixed it before that was known
+            twins = manifest.groups
+        elif source.plugin.has_bursts() or isinstance(source.plugin, FileDataset):
+            twins = manifest.twins
+        else:  # the splits of a published dataset stay as they are
+            twins = np.arange(len(self))
+        self.leaks = Leaks(self.names, assignment, twins)
         train, validation, test = (np.flatnonzero(assignment == split) for split in (TRAIN, VALIDATION, TEST))
-        twins = manifest.twins if source.plugin.has_bursts() else np.arange(len(assignment))
-        repeated = np.isin(twins[validation], twins[train])
-        self.validation_twins = validation[repeated]
+        self.validation_twins = self.leaks.rows(VALIDATION)
         """The rows of the given validation images that are not used, because they have a twin in train."""
-        self.test_twins = np.flatnonzero(np.isin(twins[test], twins[assignment != TEST]))
+        self.test_twins = np.searchsorted(test, self.leaks.rows(TEST))
         """The positions within the test split of the images that have a twin in train or validation."""
-        self.train, self.validation = Split(train, self), Split(validation[~repeated], self)
-        self.test = Split(test, self)
+        self.train, self.test = Split(train, self), Split(test, self)
+        self.validation = Split(np.setdiff1d(validation, self.validation_twins), self)
         self.splits = dict(zip(SPLITS, (self.train, self.validation, self.test), strict=True))
 
-        self.image_size: int = whole_of.image_size if whole_of else int(np.median(self.train.sizes.min(1)))
+        self.pixel_format = manifest.pixel_format(train) if pixel_format is None else pixel_format
+        """The `bands` and `range` of values that `decode` needs. It is empty for ordinary 8-bit images."""
+        self.image_size: int = parent.image_size if parent else int(np.median(self.train.sizes.min(axis=1)))
         """The median shorter side of the training images."""
         counts = class_counts(self.train.labels, 0)
-        self.imbalance = float(counts.max() / counts[counts > 0].min())
+        self.imbalance = float(counts.max() / counts[counts > 0].min()) if counts.any() else 1.0
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -153,7 +178,8 @@ class Dataset:
     @cached_property
     def warnings(self) -> list[str]:
         """The findings that bear on whether the scores can be trusted."""
-        return [*self.manifest.warnings, *warnings_about(self.manifest, self.assignment, self.audit)]
+        others = warnings_about(self.manifest, self.assignment, self.audit)
+        return [*self.leaks.warnings(), *self._warnings, *self.manifest.warnings, *others]
 
     @cached_property
     def notes(self) -> list[str]:
@@ -170,6 +196,12 @@ class Dataset:
         """Return the division with no test images, for the model that is deployed after cross-validation."""
         return self._testing_on(np.zeros(len(self), bool))
 
+    def with_pixel_format(self, pixel_format: dict[str, Any]) -> "Dataset":
+        """Return the same images and splits, to be decoded as a stored model needs them."""
+        return Dataset(
+            self._source, self.manifest, self.assignment, self._warnings, pixel_format, self._parent
+        )
+
     def prepared(self, size: int, crop: float | None, progress: Progress | None = None) -> Path:
         """Return a .npy file of all images as `decode` gives them, N × size × size × 3, named by content."""
         if size < 1 or not (crop is None or 0 < crop <= 1):
@@ -180,15 +212,15 @@ class Dataset:
         )
         if not _is_whole(path):
             from benchmark.data.images.index import open_index
-            from benchmark.data.images.pixels import write_pixels
+            from benchmark.data.images.pixels import PixelWriter
 
             with cache.in_use():
                 folder = _index_folder(self._source)
                 with cache.making(cache.claim("pixels", path.name)), cache.making(folder):
                     if not _is_whole(path):  # unless another command wrote it while this one waited
+                        writer = PixelWriter(self.manifest, size, crop, self.pixel_format)
                         with open_index(folder) as index:
-                            report = throttled(progress or silent)
-                            write_pixels(path, self.manifest, size, crop, self._source, index, report)
+                            writer.write(path, self._source, index, throttled(progress or silent))
         return path
 
     def pixels(
@@ -204,8 +236,9 @@ class Dataset:
 
     def _testing_on(self, tested: NDArray[np.bool_]) -> "Dataset":
         given = np.where(tested, TEST, TRAIN).astype(np.int8)
-        assignment = carve_splits(self.manifest.labels, self.groups, given, ["validation"], self.name)
-        return Dataset(self._source, self.manifest, assignment, whole_of=self)
+        assignment = carve_splits(self.manifest.labels, self.groups, given, ["validation"])
+        refuse_empty_splits(self.name, assignment, [VALIDATION])
+        return Dataset(self._source, self.manifest, assignment, (), self.pixel_format, parent=self)
 
 
 def check_source(name: str, options: Mapping[str, Any] | None = None) -> None:
@@ -219,40 +252,48 @@ def open_dataset(
     progress: Progress | None = None,
     results: Results | None = None,
 ) -> Dataset:
-    """Open `plugin`, `plugin:argument`, `file.py`, `file.py:Class` or a path."""
+    """Open `plugin`, `plugin:argument`, `file.py`, `file.py:Class` or a path, to train on it.
+
+    With `results`, a carved test split keeps to what earlier runs in that folder trained and tested on.
+    """
+    source, manifest = _read(name, options, progress)
+    refuse_unlearnable(source.name, manifest)
+    refuse_empty_splits(source.name, manifest.assignment, [TEST, VALIDATION])
+    assignment, warnings = manifest.assignment, list[str]()
+    if results:
+        assignment, warnings = continue_splits(results, manifest, source.name, source.address)
+    dataset = Dataset(source, manifest, assignment, warnings)
+    dataset.leaks.refuse_many(source.name, "test" in manifest.carved)
+    return dataset
+
+
+def open_unsplit(
+    name: str, options: Mapping[str, Any] | None = None, progress: Progress | None = None
+) -> Dataset:
+    """Open any labelled images, however few, to score or audit them. All of them are in `train`."""
+    source, manifest = _read(name, options, progress)
+    return Dataset(source, manifest, np.full(len(manifest.ids), TRAIN, np.int8))
+
+
+def _read(name: str, options: Mapping[str, Any] | None, progress: Progress | None) -> tuple[Source, Manifest]:
     source = find_source(name, options, throttled(progress or silent))
     with cache.in_use():
         state, total = source.state()
         folder = _index_folder(source)
-        path = folder / "manifest.npz"
-        if not (manifest := load_manifest(path, state)):
+        if not (manifest := load_manifest(folder, state)):
             with cache.making(folder):
-                manifest = load_manifest(path, state) or _make_manifest(source, path, state, total)
-    return Dataset(source, manifest, manifest.assignment)
+                manifest = load_manifest(folder, state) or _make_manifest(source, folder, state, total)
+    return source, manifest
 
 
-def _class_order(manifest: Manifest, assignment: Assignment) -> tuple[list[int], int]:
-    """Return the order of the classes, and how many of them train has.
-
-    They are listed split by split, so that test labels cannot change the number of another split's class.
-    """
-    numbers = {name: number for number, name in enumerate(manifest.label_names)}
-    counts = [
-        class_counts(manifest.labels[assignment == split], len(numbers)) for split in range(len(SPLITS))
-    ]
-    first_split = np.argmax(np.array(counts) > 0, axis=0)
-    order = sorted((numbers[name] for name in in_order(numbers)), key=lambda number: first_split[number])
-    return order, int(np.count_nonzero(counts[TRAIN]))
-
-
-def _make_manifest(source: Source, path: Path, state: str, total: int | None) -> Manifest:
+def _make_manifest(source: Source, folder: Path, state: str, total: int | None) -> Manifest:
     # Imported here, so that reopening a dataset loads no decoder.
     from benchmark.data.build_manifest import build_manifest
     from benchmark.data.images.index import open_index
 
-    with open_index(path.parent) as index:
+    with open_index(folder) as index:
         manifest = build_manifest(source, index, total)
-    save_manifest(manifest, path, state)
+    save_manifest(manifest, folder, state)
     return manifest
 
 

@@ -5,29 +5,26 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from queue import SimpleQueue
 from typing import TypeAlias, TypeVar
-
-from benchmark.data.workers import Worker
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 Progress: TypeAlias = Callable[[str, int, int | None], None]
-"""Told what is going on, how much of it is done, and out of how much if that is known."""
+"""A callback that takes the name of a task, how much of it is done, and the total if that is known."""
 
-ITEMS_BEFORE_PROCESSES = 10_000
-_MOST_PROCESSES = 8  # one thread feeds them all
-_BATCH_ITEMS = 128
-_BATCH_BYTES = 4 << 20
+_BATCH_ITEMS = 64
+_BATCH_SECONDS = 0.02
+_BYTES_AHEAD = 256 << 20
+_WORTH_A_THREAD_SECONDS = 150e-6
 
 
 def silent(what: str, done: int, total: int | None) -> None:
-    """The `Progress` that shows nothing."""
+    """Ignore a report of progress."""
 
 
 def throttled(progress: Progress) -> Progress:
-    """`progress`, told of every end and otherwise ten times a second at most."""
+    """Pass on the end of each task, and at most ten other reports a second."""
     due = 0.0
 
     def report(what: str, done: int, total: int | None) -> None:
@@ -40,61 +37,52 @@ def throttled(progress: Progress) -> Progress:
 
 
 def cores() -> int:
+    """Return the number of cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def mapped(
-    work: Callable[[T], R], items: Iterable[T], weigh: Callable[[T], int], picklable: bool = False
-) -> Iterator[tuple[T, R]]:
-    """Each item with its result, in order, reading only a little ahead.
+def mapped(work: Callable[[T], R], items: Iterable[T], weigh: Callable[[T], int]) -> Iterator[tuple[T, R]]:
+    """Yield each item with its result, in order. `weigh` gives an item's bytes, which limit reading ahead.
 
-    `weigh` gives an item's bytes, or 0 if there is nothing to do. Threads suit large images, whose decoders
-    release the interpreter lock. Small ones mostly hold it, so a long run of them moves to processes if the
-    work is `picklable`.
+    Decoders release the interpreter lock, so slow items go to threads. Very quick ones stay in this thread,
+    since threads would spend longer on passing the lock around than on the work.
     """
+    seconds_each = _BATCH_SECONDS
+
+    def run(batch: list[T]) -> list[tuple[T, R]]:
+        nonlocal seconds_each
+        start = time.thread_time()
+        results = [(item, work(item)) for item in batch]
+        seconds_each = (time.thread_time() - start) / len(batch)
+        return results
+
+    def batches() -> Iterator[tuple[list[T], int]]:
+        batch, weight = [], 0
+        for item in items:
+            batch.append(item)
+            weight += weigh(item)
+            long_enough = len(batch) == _BATCH_ITEMS or len(batch) * seconds_each >= _BATCH_SECONDS
+            if long_enough or weight >= _BYTES_AHEAD // _BATCH_ITEMS:
+                yield batch, weight
+                batch, weight = [], 0
+        if batch:
+            yield batch, weight
+
     threads = cores()
     pool = ThreadPoolExecutor(threads)
-    pending: deque[Future[list[tuple[T, R]]]] = deque()
-    workers: list[Worker] = []
-    idle: SimpleQueue[Worker] = SimpleQueue()
-
-    def run(batch: list[T], elsewhere: bool) -> list[tuple[T, R]]:
-        if not elsewhere:
-            return [(item, work(item)) for item in batch]
-        worker = idle.get()
-        try:
-            return list(zip(batch, worker.map(work, batch), strict=True))
-        finally:
-            idle.put(worker)
-
-    light_items = 0
+    pending: deque[tuple[Future[list[tuple[T, R]]], int]] = deque()
     try:
-        for batch, weight in _batches(items, weigh):
-            light = 0 < weight < _BATCH_BYTES
-            light_items += len(batch) * light
-            if picklable and threads > 1 and light_items > ITEMS_BEFORE_PROCESSES and not workers:
-                for _ in range(min(threads, _MOST_PROCESSES)):
-                    workers.append(Worker())
-                    idle.put(workers[-1])
-            pending.append(pool.submit(run, batch, light and bool(workers)))
-            if len(pending) > 2 * threads:
-                yield from pending.popleft().result()
+        for batch, weight in batches():
+            quick = seconds_each < _WORTH_A_THREAD_SECONDS
+            if not quick:
+                pending.append((pool.submit(run, batch), weight))
+            while pending and (
+                quick or len(pending) > 2 * threads or sum(w for _, w in pending) > _BYTES_AHEAD
+            ):
+                yield from pending.popleft()[0].result()
+            if quick:
+                yield from run(batch)
         while pending:
-            yield from pending.popleft().result()
+            yield from pending.popleft()[0].result()
     finally:
         pool.shutdown(cancel_futures=True)
-        for worker in workers:
-            worker.close()
-
-
-def _batches(items: Iterable[T], weigh: Callable[[T], int]) -> Iterator[tuple[list[T], int]]:
-    batch: list[T] = []
-    weight = 0
-    for item in items:
-        batch.append(item)
-        weight += weigh(item)
-        if len(batch) == _BATCH_ITEMS or weight >= _BATCH_BYTES:
-            yield batch, weight
-            batch, weight = [], 0
-    if batch:
-        yield batch, weight

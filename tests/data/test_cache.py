@@ -1,12 +1,13 @@
+import errno
 import os
 import shutil
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-import psutil
 import pytest
 
 from benchmark import cache
@@ -14,7 +15,7 @@ from benchmark.data import parallel
 from benchmark.data.dataset import open_dataset
 from benchmark.data.decode import decode
 from benchmark.data.images import index
-from benchmark.errors import DataError
+from benchmark.errors import BenchError, DataError
 from benchmark.folders import cache_folder
 from tests.data.pictures import encoded, labels, scene, scenes, write
 
@@ -29,9 +30,9 @@ def photos(tmp_path):
 
 @pytest.fixture
 def decoded(monkeypatch):
-    """The images that a survey decodes."""
+    """The images that opening a dataset decodes."""
     seen, load = [], index.load
-    monkeypatch.setattr(index, "load", lambda image: seen.append(image) or load(image))
+    monkeypatch.setattr(index, "load", lambda image, *more: seen.append(image) or load(image, *more))
     return seen
 
 
@@ -46,9 +47,8 @@ def test_an_added_edited_or_relabelled_file_is_noticed(photos, decoded):
         assert dataset.fingerprint not in seen
         assert len(decoded) == 1
         seen.add(dataset.fingerprint)
-        for name, split in dataset.splits.items():
-            expected = [decode(photos / image, 8, None) for image in split.names]
-            assert np.array_equal(np.load(dataset.pixels(name, 8, None)), expected)
+        expected = [decode(photos / image, 8, None) for image in dataset.names]
+        assert np.array_equal(np.load(dataset.prepared(8, None)), expected)
         return dataset
 
     write(photos, {"a/new.png": encoded(scene(50))})
@@ -65,11 +65,11 @@ def test_a_file_edited_after_opening_cannot_enter_the_cache(photos):
     dataset = open_dataset(str(photos))
     write(photos, {dataset.train.names[0]: encoded(scene(77))})
     with pytest.raises(DataError, match=f"changed since it was opened: {dataset.train.names[0]}"):
-        dataset.pixels("train", 8, None)
+        dataset.prepared(8, None)
     assert not list((cache_folder() / "pixels").iterdir())
 
 
-def test_an_interrupted_survey_goes_on_where_it_stopped(photos, decoded):
+def test_an_interrupted_reading_goes_on_where_it_stopped(photos, decoded):
     def interrupt(what, done, total):
         raise KeyboardInterrupt
 
@@ -82,30 +82,30 @@ def test_an_interrupted_survey_goes_on_where_it_stopped(photos, decoded):
 
 def test_damaged_cache_files_are_made_again(photos):
     dataset = open_dataset(str(photos))
-    path = dataset.pixels("train", 8, None)
+    path = dataset.prepared(8, None)
     whole = path.read_bytes()
     for file in (path, *cache_folder().glob("index/*/manifest.npz")):
         file.write_bytes(file.read_bytes()[:500])
     left_by_a_kill = write(path.parent, {f".{path.name}.1.partial": b""})
-    assert open_dataset(str(photos)).pixels("train", 8, None).read_bytes() == whole
+    assert open_dataset(str(photos)).prepared(8, None).read_bytes() == whole
     assert list(left_by_a_kill.iterdir()) == [path]
 
 
 def test_two_commands_at_once_share_the_work(photos, decoded):
     archive = shutil.make_archive(photos.with_name(f"{photos.name}-packed"), "zip", photos)
     with ThreadPoolExecutor(3) as pool:
-        paths = set(pool.map(lambda _: open_dataset(archive).pixels("train", 8, None), range(3)))
-    assert [np.load(path).shape for path in paths] == [(12, 8, 8, 3)]
+        paths = set(pool.map(lambda _: open_dataset(archive).prepared(8, None), range(3)))
+    assert [np.load(path).shape for path in paths] == [(20, 8, 8, 3)]
     assert len(decoded) == 20
 
 
 def test_progress_reaches_its_total(photos):
     told = []
-    open_dataset(str(photos), progress=lambda *step: told.append(step)).pixels(
-        "test", 8, None, lambda *step: told.append(step)
+    open_dataset(str(photos), progress=lambda *step: told.append(step)).prepared(
+        8, None, lambda *step: told.append(step)
     )
     assert (f"Reading {photos.name}", 20, 20) in told
-    assert told[-1][1:] == (4, 4)
+    assert told[-1][1:] == (20, 20)
 
 
 def test_a_full_disk_is_refused_before_writing(photos, monkeypatch):
@@ -113,27 +113,34 @@ def test_a_full_disk_is_refused_before_writing(photos, monkeypatch):
     usage = shutil.disk_usage(photos)._replace(free=cache.SPARE_BYTES + 1000)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
     with pytest.raises(DataError, match=r"free disk space .* BENCH_CACHE_DIR"):
-        dataset.pixels("train", 64, None)
+        dataset.prepared(64, None)
 
 
 def test_clearing_leaves_what_is_in_use_and_what_is_not_ours(photos):
-    old = open_dataset(str(photos)).pixels("train", 4, None)
-    write(cache_folder(), {"features/f.npy": b"f", "mine/notes.txt": b"keep"})
+    old = open_dataset(str(photos)).prepared(4, None)
+    cache.claim("features", "f.npy").write_bytes(b"f")
+    write(cache.claim("downloads", "flowers"), {"1.jpg": b"downloaded"})
+    names = ["mine/notes.txt", "downloads/cifar10/a", "leases/x.claims", "pixels/.photo.jpg.1.partial"]
+    mine = write(
+        cache_folder(), dict.fromkeys([*names, *(f"{kind}/{'a' * 16}" for kind in cache.KINDS)], b"keep")
+    )
+    cache.claim("downloads", "cifar10")
     with cache.in_use():
         dataset = open_dataset(str(photos))
-        used = dataset.pixels("train", 8, None)
+        used = dataset.prepared(8, None)
         cache.clear()
         assert (old.exists(), used.exists()) == (False, True)
-        assert {entry.kind for entry in cache.entries()} == {"index", "pixels", "features"}
+        assert {entry.kind for entry in cache.entries()} == {"index", "pixels", "features", "downloads"}
     cache.clear()
     assert cache.entries() == []
-    assert (cache_folder() / "mine/notes.txt").exists()
-    assert np.load(dataset.pixels("test", 8, None)).shape == (4, 8, 8, 3)
+    left = [path for path in mine.rglob("*") if path.is_file() and ".bench" not in path.parts]
+    assert [path.read_bytes() for path in left] == [b"keep"] * (len(names) + len(cache.KINDS))
+    assert np.load(dataset.prepared(8, None)).shape == (20, 8, 8, 3)
 
 
 def test_a_killed_command_holds_nothing(tmp_path):
     script = (
-        "import os, sys; from benchmark import cache, dataset\n"
+        "import os, sys; from benchmark import cache; from benchmark.data import dataset\n"
         "with cache.in_use(): dataset.open_dataset(sys.argv[1]); os._exit(0)"
     )
     subprocess.run([sys.executable, "-c", script, write(tmp_path, scenes({"a": 5, "b": 5}))], check=True)
@@ -146,19 +153,44 @@ def test_a_cache_that_cannot_be_written_is_explained(photos, monkeypatch):
         open_dataset(str(photos))
 
 
-def test_many_small_images_move_to_processes_with_the_same_result(tmp_path, monkeypatch, decoded):
-    files = {**scenes({"a": 10, "b": 10}), "b/empty.png": b""}
-    in_threads = open_dataset(str(write(tmp_path / "one", files)))
-    decoded.clear()
-    before = psutil.Process().children()
-    monkeypatch.setattr(parallel, "ITEMS_BEFORE_PROCESSES", 0)
-    monkeypatch.setattr(parallel, "cores", lambda: 2)
-    in_processes = open_dataset(str(write(tmp_path / "other", files)))
-    assert (in_processes.fingerprint, in_processes.audit, decoded) == (
-        in_threads.fingerprint,
-        in_threads.audit,
-        [],
-    )
-    with pytest.raises(ValueError, match="'x'"):
-        list(parallel.mapped(int, ["1", "x"], len, picklable=True))
-    assert psutil.Process().children() == before
+def test_unfinished_files_go_when_their_writer_has_gone(photos):
+    with cache.in_use():
+        files = {f".{cache.claim(kind, 'x.npy').name}.7.partial/part": b"" for kind in cache.KINDS}
+        for kind in cache.KINDS:
+            write(cache_folder() / kind, files)
+        open_dataset(str(photos))
+        assert len(list(cache_folder().glob("*/.*.partial"))) == len(cache.KINDS)
+    open_dataset(str(photos))
+    assert not list(cache_folder().rglob("*.partial"))
+
+
+def test_a_disk_that_fills_while_writing_is_explained(photos, monkeypatch):
+    def fail(_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    dataset = open_dataset(str(photos))
+    monkeypatch.setattr(os, "fsync", fail)
+    with pytest.raises(DataError, match=r"Cannot write the cache .* No space left .* BENCH_CACHE_DIR"):
+        dataset.prepared(8, None)
+    with pytest.raises(DataError, match=r"No space left .* TMPDIR"), cache.in_use():
+        fail(None)
+    assert not list(cache_folder().rglob("*.partial"))
+
+
+def test_no_home_folder_is_needed_only_for_the_default_cache(photos, monkeypatch):
+    monkeypatch.setattr(os.path, "expanduser", lambda path: path)
+    assert len(open_dataset(str(photos))) == 20
+    monkeypatch.delenv("BENCH_CACHE_DIR")
+    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+    with pytest.raises(BenchError, match=r"no home folder .* BENCH_CACHE_DIR"):
+        open_dataset(str(photos))
+
+
+def test_quick_and_slow_work_comes_back_in_order():
+    def work(number):
+        end = time.thread_time() + 0.001 * (number // 200 % 2)
+        while time.thread_time() < end:
+            pass
+        return -number
+
+    assert list(parallel.mapped(work, range(600), lambda _: 0)) == [(at, -at) for at in range(600)]

@@ -1,7 +1,11 @@
+import io
 import struct
+import time
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pillow_heif
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -9,9 +13,13 @@ from PIL import Image
 
 from benchmark.data.dataset import open_dataset
 from benchmark.data.decode import UnreadableImage, decode, load
+from benchmark.data.decode.limits import MemoryQuota
+from benchmark.data.decode.plain import decode_plain
 from benchmark.data.files import find_images
 from benchmark.errors import DataError
 from tests.data.pictures import encoded, scene, scenes, write
+
+pillow_heif.register_heif_opener()
 
 CORNERS = np.array([[(255, 0, 0), (0, 255, 0)], [(0, 0, 255), (255, 255, 0)]], np.uint8)
 UPRIGHT = Image.fromarray(CORNERS).resize((96, 64), Image.Resampling.NEAREST)
@@ -102,9 +110,8 @@ def test_the_cache_holds_what_the_decoder_gives(tmp_path):
     dataset = open_dataset(str(write(tmp_path, files)))
     assert sum(map(len, dataset.splits.values())) == len(find_images(tmp_path)) == 10
     for size, crop in [(24, None), (250, 0.875)]:
-        for name, split in dataset.splits.items():
-            expected = [decode(tmp_path / image, size, crop) for image in split.names]
-            assert np.array_equal(np.load(dataset.pixels(name, size, crop)), expected)
+        expected = [decode(tmp_path / image, size, crop) for image in dataset.names]
+        assert np.array_equal(np.load(dataset.prepared(size, crop)), expected)
 
 
 @pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
@@ -126,5 +133,33 @@ def test_a_truncated_file_is_never_a_picture(kind, share):
 
 
 def test_an_array_of_the_wrong_kind_is_explained():
-    with pytest.raises(DataError, match=r"uint8 .* not float64 \(3, 8, 8\)"):
-        decode(np.zeros((3, 8, 8)), 8, None)
+    with pytest.raises(DataError, match=r"height × width .* not float64 \(1, 3, 8, 8\)"):
+        decode(np.zeros((1, 3, 8, 8)), 8, None)
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=60)
+@given(
+    st.tuples(st.integers(1, 140), st.integers(1, 140)),
+    st.sampled_from(["L", "RGB"]),
+    st.sampled_from(["JPEG", "PNG"]),
+    st.sampled_from([0, 1, 2]),
+)
+def test_a_small_file_without_metadata_gives_the_pixels_that_pillow_gives(size, mode, kind, subsampling):
+    content = encoded(scene(0, size).convert(mode), kind, subsampling=subsampling)
+    assert np.array_equal(decode_plain(content, 141), Image.open(io.BytesIO(content)))
+
+
+def test_large_images_wait_for_each_other():
+    quota, inside, most = MemoryQuota(10), [], []
+
+    def hold(amount):
+        with quota.holding(amount):
+            inside.append(amount)
+            time.sleep(0.002)
+            most.append(list(inside))
+            inside.remove(amount)
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(hold, [4, 50, 4, 4] * 5))
+    assert all(held == [50] or sum(held) <= 10 for held in most)
+    assert len(most) == 20

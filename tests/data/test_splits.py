@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from PIL import Image, ImageDraw, ImageEnhance
 
 from benchmark.data.dataset import open_dataset
+from benchmark.data.splits.near_duplicates import find_near_duplicates
 from benchmark.data.splits.split import hold_out
 from benchmark.errors import DataError
 from tests.data.pictures import encoded, homes, labels, noted, scene, scenes, sizes, write
@@ -123,14 +124,15 @@ def test_a_burst_stays_in_one_split(tmp_path, subjects, shots):
     assert open_dataset(str(tmp_path), {"group_bursts": False}).audit.bursts == []
 
 
-def test_bursts_are_found_in_a_class_too_large_to_search_whole():
-    from benchmark.data.splits.near_duplicates import find_bursts, thumbnail
-
-    originals = np.array([np.frombuffer(thumbnail(scene(seed)), np.uint8) for seed in range(2500)])
+def test_bursts_are_found_among_too_many_images_to_compare_all():
+    random = np.random.default_rng(0)
+    coarse = random.integers(256, size=(9000, 8, 8), dtype=np.uint8).repeat(4, axis=1).repeat(4, axis=2)
+    originals = np.pad(coarse.reshape(9000, -1), ((0, 0), (0, 3)))
     again = (originals[:100] + np.random.default_rng(0).normal(0, 2, originals[:100].shape)).clip(0, 255)
-    found = find_bursts(np.concatenate([originals, again.astype(np.uint8)])).bursts
-    assert np.array_equal(found[:100], found[2500:])
-    assert len(set(found)) == 2500
+    thumbnails = np.concatenate([originals, again.astype(np.uint8)])
+    found = find_near_duplicates(thumbnails, np.arange(9100) % 7).sets
+    assert np.array_equal(found[:100], found[9000:])
+    assert len(set(found)) == 9000
 
 
 def test_look_alikes_stay_apart(tmp_path):
@@ -146,3 +148,4 @@ def test_look_alikes_stay_apart(tmp_path):
         files[f"blank/{at}.png"] = encoded(Image.new("L", (32, 32), 100 + at))
     dataset = open_dataset(str(write(tmp_path, files)))
     assert (dataset.audit.bursts, sizes(dataset)) == ([], [48, 12, 15])
+    assert noted(dataset, "nearly all the same picture", ": stripes.")

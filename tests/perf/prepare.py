@@ -49,9 +49,7 @@ def pillow_loop(folder: str, size: int) -> None:
 def prepare(folder: str, size: int) -> None:
     from benchmark.data.dataset import open_dataset
 
-    dataset = open_dataset(folder)
-    for split in dataset.splits:
-        dataset.pixels(split, size, None)
+    open_dataset(folder).prepared(size, None)
 
 
 def measure(job: str, folder: Path, size: int) -> tuple[float, float]:

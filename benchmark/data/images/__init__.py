@@ -1,1 +1,1 @@
-"""Decodes images and keeps them in the cache."""
+"""Keeps what is known of each image, and the resized images, in the cache."""

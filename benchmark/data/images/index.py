@@ -1,23 +1,22 @@
-"""What is known of each image of a source, kept so that no unchanged image is examined twice."""
+"""A database of what is known about each image of a source, so that no unchanged image is decoded twice."""
 
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
 from benchmark import cache
 from benchmark.api.datasets import ImageSource
-from benchmark.data.decode import OversizedImage, UnreadableImage, load
+from benchmark.data.decode.limits import OversizedImage, UnreadableImage, UnsupportedImage
+from benchmark.data.decode.pictures import load
 from benchmark.data.parallel import mapped
 from benchmark.data.readers.sources import CheckedSample, signature
-from benchmark.data.splits.near_duplicates import THUMBNAIL_BYTES, thumbnail
+from benchmark.data.splits.similarity import THUMBNAIL_BYTES, thumbnail
 from benchmark.errors import DataError
 
 _TINY_PIXELS = 64 * 64
@@ -25,95 +24,114 @@ _USEFUL_SIDE = 224
 _SAVE_SECONDS = 2
 _ROOM_FOR_PREVIEWS = 5 << 30
 
+# Rows are only appended and scanned, since a key that is a hash makes each write and read a random one.
 _SCHEMA = """
 PRAGMA page_size = 16384;
-PRAGMA cache_size = -100000;
-CREATE TABLE IF NOT EXISTS facts (signature BLOB PRIMARY KEY, id, width, height) WITHOUT ROWID;
-CREATE TABLE IF NOT EXISTS previews (id BLOB PRIMARY KEY, width, height, rgb);
-CREATE TABLE IF NOT EXISTS thumbnails (id BLOB PRIMARY KEY, bytes);
+PRAGMA temp_store = MEMORY;
+CREATE TABLE IF NOT EXISTS facts (signature, id, width, height, raw, low, high, transparency);
+CREATE TABLE IF NOT EXISTS previews (id, height, width, pixels);
+CREATE TABLE IF NOT EXISTS thumbnails (id, bytes);
 """
 
 
 class Facts(NamedTuple):
+    """What a `Picture` tells about its image. `low` and `high` are its range."""
+
     id: bytes
     width: int
     height: int
+    raw: bool
+    low: float | None
+    high: float | None
+    transparency: bool | None
 
 
-class _Job(NamedTuple):
-    item: CheckedSample
-    signature: bytes
-    known: Facts | None
-
-
-class _Finding(NamedTuple):
+class _NewImage(NamedTuple):
     facts: Facts
     preview: tuple[int, int, bytes] | None
     thumbnail: bytes | None
 
 
 class Index:
-    """Besides facts, it keeps a preview where decoding again would cost far more than reading one back:
-    the pixels of a tiny image, and those of a large one at an eighth of its size."""
+    """The facts and the thumbnail of each image, and previews of some.
+
+    A preview is kept where decoding again would cost far more than reading it back: the pixels of a tiny
+    image, and those of a large one at an eighth of its size.
+    """
 
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
         self._seen: set[bytes] = set()
+        self._unsaved: list[tuple[bytes, _NewImage]] = []
+        self._unsaved_bytes = 0
 
     def examine(
-        self, items: Iterable[CheckedSample], thumbnails: bool
+        self, samples: Iterable[CheckedSample], bands: Sequence[int] | None, thumbnails: bool
     ) -> Iterator[tuple[CheckedSample, Facts | str]]:
-        """Each item with its facts, or with the reason why it cannot be read."""
-        saved, roomy = time.monotonic(), cache.has_space(_ROOM_FOR_PREVIEWS)
-        work = partial(_examine, thumbnails=thumbnails)
-        for job, found in mapped(work, map(self._job, items), _weight, picklable=True):
-            if isinstance(found, _Finding):
-                self._remember(job.signature, found if roomy else found._replace(preview=None))
+        """Yield each sample with its facts, or with the reason why it cannot be read."""
+        known = {row[0]: Facts(*row[1:]) for row in self._database.execute("SELECT * FROM facts")}
+        pixel_format, suffix = {"bands": bands, "range": None}, repr(bands).encode()
+
+        def work(job: tuple[CheckedSample, bytes]) -> Facts | _NewImage | str:
+            sample, mark = job
+            return sample.problem or known.get(mark) or _examine(sample, pixel_format, thumbnails)
+
+        jobs = ((sample, signature(sample.image) + suffix) for sample in samples)
+        saved = time.monotonic()
+        for (sample, mark), found in mapped(work, jobs, lambda job: bytes_of(job[0].image)):
+            self._seen.add(mark)
+            if isinstance(found, _NewImage):
+                self._unsaved.append((mark, found))
+                self._unsaved_bytes += len(found.preview[2]) if found.preview else 0
                 found = found.facts
-            if time.monotonic() > saved + _SAVE_SECONDS:
-                self._database.commit()
-                saved, roomy = time.monotonic(), cache.has_space(_ROOM_FOR_PREVIEWS)
-            yield job.item, found
+                if time.monotonic() > saved + _SAVE_SECONDS or self._unsaved_bytes > cache.SPARE_BYTES // 2:
+                    self.save()
+                    saved = time.monotonic()
+            yield sample, found
+        self.save()
 
-    def preview(self, image_id: bytes) -> Image.Image | None:
-        row = self._database.execute("SELECT width, height, rgb FROM previews WHERE id = ?", (image_id,))
-        found = row.fetchone()
-        return Image.frombytes("RGB", found[:2], found[2]) if found else None
+    def save(self) -> None:
+        """Write what has been examined since the last call."""
+        new, self._unsaved, self._unsaved_bytes = self._unsaved, [], 0
+        roomy = cache.has_space(_ROOM_FOR_PREVIEWS)
+        with self._database as database:
+            database.executemany(
+                "INSERT INTO facts VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                ((mark, *found.facts) for mark, found in new),
+            )
+            database.executemany(
+                "INSERT INTO thumbnails VALUES (?, ?)",
+                ((found.facts.id, found.thumbnail) for _, found in new if found.thumbnail),
+            )
+            database.executemany(
+                "INSERT INTO previews VALUES (?, ?, ?, ?)",
+                ((found.facts.id, *found.preview) for _, found in new if found.preview and roomy),
+            )
 
-    def thumbnails(self, ids: Iterable[bytes]) -> NDArray[np.uint8]:
-        """A row for each image, for `find_bursts`."""
-        joined = bytearray()
-        for image_id in ids:
-            joined += self._database.execute(
-                "SELECT bytes FROM thumbnails WHERE id = ?", (image_id,)
-            ).fetchone()[0]
-        return np.frombuffer(joined, np.uint8).reshape(-1, THUMBNAIL_BYTES)
+    def previews(self) -> Iterator[tuple[bytes, NDArray[np.uint8]]]:
+        """Yield the id and the pixels of every preview, as `load` gives them at their smallest."""
+        for image_id, height, width, pixels in self._database.execute("SELECT * FROM previews"):
+            shape = (height, width) if len(pixels) == height * width else (height, width, 3)
+            yield image_id, np.ndarray(shape, np.uint8, pixels)
+
+    def thumbnails(self, ids: Sequence[bytes]) -> NDArray[np.uint8]:
+        """Return a row for each of the distinct `ids`."""
+        rows = {image_id: row for row, image_id in enumerate(ids)}
+        table = np.zeros((len(ids), THUMBNAIL_BYTES), np.uint8)
+        for image_id, content in self._database.execute("SELECT * FROM thumbnails"):
+            if image_id in rows:
+                table[rows[image_id]] = np.frombuffer(content, np.uint8)
+        return table
 
     def forget_unseen(self) -> None:
         """Drop the images that `examine` did not meet, which have been edited or removed."""
-        known = self._database.execute("SELECT signature FROM facts")
-        if gone := [row for row in known if row[0] not in self._seen]:
-            self._database.executemany("DELETE FROM facts WHERE signature = ?", gone)
-            for table in ("previews", "thumbnails"):
-                self._database.execute(f"DELETE FROM {table} WHERE id NOT IN (SELECT id FROM facts)")
-
-    def _job(self, item: CheckedSample) -> _Job:
-        mark = signature(item.image)
-        self._seen.add(mark)
-        row = self._database.execute("SELECT id, width, height FROM facts WHERE signature = ?", (mark,))
-        known = row.fetchone()
-        # A known image is let go at once, so that a batch of them weighs nothing.
-        return _Job(item._replace(image=b""), mark, Facts(*known)) if known else _Job(item, mark, None)
-
-    def _remember(self, mark: bytes, found: _Finding) -> None:
-        self._database.execute("INSERT OR IGNORE INTO facts VALUES (?, ?, ?, ?)", (mark, *found.facts))
-        if found.thumbnail:
-            self._database.execute(
-                "INSERT OR IGNORE INTO thumbnails VALUES (?, ?)", (found.facts.id, found.thumbnail)
-            )
-        if found.preview:
-            row = (found.facts.id, *found.preview)
-            self._database.execute("INSERT OR IGNORE INTO previews VALUES (?, ?, ?, ?)", row)
+        known = self._database.execute("SELECT rowid, signature FROM facts")
+        if gone := [(row,) for row, mark in known if mark not in self._seen]:
+            with self._database as database:
+                database.executemany("DELETE FROM facts WHERE rowid = ?", gone)
+                for table in ("previews", "thumbnails"):  # an image that was moved or touched has two rows
+                    newest = f"SELECT max(rowid) FROM {table} WHERE id IN (SELECT id FROM facts) GROUP BY id"
+                    database.execute(f"DELETE FROM {table} WHERE rowid NOT IN ({newest})")
 
 
 @contextmanager
@@ -124,41 +142,36 @@ def open_index(folder: Path) -> Iterator[Index]:
     try:
         with closing(sqlite3.connect(folder / "images.sqlite")) as database:
             database.executescript(_SCHEMA)
+            index = Index(database)
             try:
-                yield Index(database)
+                yield index
             finally:
-                database.commit()
+                index.save()
     except sqlite3.Error as error:
-        raise DataError(
-            f"The cache in {folder} cannot be used: {error}. Run `bench cache --clear`."
-        ) from None
+        raise DataError(f"The cache in {folder} cannot be used: {error}. {cache.REMEDY}") from None
 
 
 def bytes_of(image: ImageSource) -> int:
-    if not isinstance(image, str | Path):
-        return len(image) if isinstance(image, bytes) else np.asarray(image).nbytes
-    try:
-        return Path(image).stat().st_size
-    except (OSError, ValueError):
+    """Return the size of an image that is given as bytes or pixels, and 0 for a path."""
+    if isinstance(image, str | Path):
         return 0
+    return len(image) if isinstance(image, bytes) else np.asarray(image).nbytes
 
 
-def _weight(job: _Job) -> int:
-    return 0 if job.known else bytes_of(job.item.image)
-
-
-def _examine(job: _Job, thumbnails: bool) -> Facts | _Finding | str:
-    if settled := job.item.problem or job.known:
-        return settled
+def _examine(sample: CheckedSample, pixel_format: dict[str, object], thumbnails: bool) -> _NewImage | str:
     try:
-        picture = load(job.item.image)
+        picture = load(sample.image, 0, pixel_format)
     except OversizedImage as error:
-        raise DataError(f"{job.item.name} is too large: {error.reason}. Shrink or remove it.") from None
+        raise DataError(f"{sample.name} is too large: {error.reason}. Shrink or remove it.") from None
+    except UnsupportedImage as error:
+        raise UnsupportedImage(error.reason, sample.name) from None
     except UnreadableImage as error:
         return error.reason
-    image = picture.image
-    keep = picture.width * picture.height <= _TINY_PIXELS or min(image.size) >= _USEFUL_SIDE
-    facts = Facts(picture.id, picture.width, picture.height)
-    return _Finding(
-        facts, (*image.size, image.tobytes()) if keep else None, thumbnail(image) if thumbnails else None
-    )
+    _, image_id, width, height, raw, value_range, transparency = picture
+    preview = None
+    if not raw and (width * height <= _TINY_PIXELS or min(width, height) >= 8 * _USEFUL_SIDE):
+        pixels = np.asarray(picture.pixels)
+        preview = (pixels.shape[0], pixels.shape[1], pixels.tobytes())
+    low, high = value_range or (None, None)
+    facts = Facts(image_id, width, height, raw, low, high, transparency)
+    return _NewImage(facts, preview, thumbnail(picture.image) if thumbnails else None)

@@ -1,91 +1,98 @@
-"""Writing a split's images, decoded and resized, as one array on disk."""
+"""Writing a dataset's images, decoded and resized, as one array on disk."""
 
+import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
 from benchmark import cache
-from benchmark.data.decode import UnreadableImage, fit, load, reduction, side_needed
+from benchmark.data.decode.limits import UnreadableImage, UnsupportedImage
+from benchmark.data.decode.pictures import PixelFormat, fit, load, reduction, side_needed
 from benchmark.data.images.index import Index, bytes_of
 from benchmark.data.labels import some
-from benchmark.data.manifest import Manifest
+from benchmark.data.manifest import Manifest, id_list
 from benchmark.data.parallel import Progress, mapped
 from benchmark.data.readers.sources import CheckedSample, Source
 from benchmark.errors import DataError
 from benchmark.folders import replacing
 
-Decoded = Iterator[tuple[bytes, NDArray[np.uint8]]]
+Resized = tuple[bytes, NDArray[np.uint8]]
+"""An image's id, and its pixels."""
 
 
-def write_pixels(
-    path: Path,
-    split: Manifest,
-    size: int,
-    crop: float | None,
-    source: Source,
-    index: Index,
-    progress: Progress,
-) -> None:
-    shape = (len(split.ids), size, size, 3)
-    cache.require_space(int(np.prod(shape)))
-    # Images are placed by id, so a source may change its order, and an edited image cannot slip in.
-    missing: dict[bytes, list[int]] = {}
-    for row, image_id in enumerate(split.ids):
-        missing.setdefault(image_id.tobytes(), []).append(row)
+@dataclass
+class PixelWriter:
+    """Places the images by id, so a source may change its order, and an edited image cannot slip in."""
 
-    def decoded() -> Decoded:
-        yield from _from_previews(split, list(missing.items()), size, crop, index)
-        if missing:
-            yield from _from_source({split.names[rows[0]] for rows in missing.values()}, size, crop, source)
+    manifest: Manifest
+    size: int
+    crop: float | None
+    pixel_format: PixelFormat
 
-    with replacing(path) as partial, partial.open("wb") as file:
-        # Written, not mapped: a full disk is then an error rather than a crash.
-        np.lib.format.write_array_header_1_0(file, {"descr": "|u1", "fortran_order": False, "shape": shape})
-        start, done = file.tell(), 0
-        for image_id, pixels in decoded():
-            for row in missing.pop(image_id, []):
-                file.seek(start + row * pixels.nbytes)
-                file.write(pixels.data)
-                done += 1
-                progress(f"Resizing {source.name} to {size} px", done, len(split.ids))
-        if missing:
-            raise DataError(
-                f"{source.name} has changed since it was opened: "
-                f"{some(split.names[rows[0]] for rows in missing.values())}. Run the command again. "
-                "A dataset plugin must give the same samples, under the same names, every time."
+    def __post_init__(self) -> None:
+        self._missing: dict[bytes, list[int]] = {}
+        for row, image_id in enumerate(id_list(self.manifest.ids)):
+            self._missing.setdefault(image_id, []).append(row)
+
+    def write(self, path: Path, source: Source, index: Index, progress: Progress) -> None:
+        total, what = len(self.manifest.ids), f"Resizing {source.name} to {self.size} px"
+        shape = (total, self.size, self.size, 3)
+        cache.require_space(math.prod(shape))
+        # The file is written, not mapped, because a full disk is then an error rather than a crash.
+        with replacing(path) as partial, partial.open("wb", buffering=0) as file:
+            np.lib.format.write_array_header_1_0(
+                file, {"descr": "|u1", "fortran_order": False, "shape": shape}
             )
+            start, done = file.tell(), 0
+            for images in (self._from_previews(index), self._from_source(source)):
+                for image_id, pixels in images:
+                    for row in self._missing.pop(image_id, []):
+                        file.seek(start + row * pixels.nbytes)
+                        if file.write(pixels.data) < pixels.nbytes:
+                            raise OSError("the disk is full")
+                        done += 1
+                        progress(what, done, total)
+            if self._missing:
+                raise DataError(
+                    f"{source.name} has changed since it was opened: {some(self._missing_names())}. "
+                    "Run the command again. A dataset plugin must give the same samples, under the same "
+                    "names, every time."
+                )
 
+    def _missing_names(self) -> list[str]:
+        return [self.manifest.names[rows[0]] for rows in self._missing.values()]
 
-def _from_previews(
-    split: Manifest, wanted: list[tuple[bytes, list[int]]], size: int, crop: float | None, index: Index
-) -> Decoded:
-    shorter = split.sizes.min(axis=1).tolist()
-    needed = side_needed(size, crop)
-    fitting = {side for side in set(shorter) if reduction(side, needed) == reduction(side, 0)}
-    previews = (
-        (image_id, preview)
-        for image_id, rows in wanted
-        if shorter[rows[0]] in fitting and (preview := index.preview(image_id))
-    )
+    def _from_previews(self, index: Index) -> Iterator[Resized]:
+        if self.pixel_format.get("bands"):
+            return
+        shorter, needed = self.manifest.sizes.min(axis=1).tolist(), side_needed(self.size, self.crop)
+        fitting = {side for side in set(shorter) if reduction(side, needed) == reduction(side, 0)}
+        previews = (
+            preview
+            for preview in index.previews()
+            if (rows := self._missing.get(preview[0])) and shorter[rows[0]] in fitting
+        )
+        resized = mapped(lambda job: fit(job[1], self.size, self.crop), previews, lambda job: job[1].nbytes)
+        yield from ((job[0], pixels) for job, pixels in resized)
 
-    def resize(job: tuple[bytes, Image.Image]) -> NDArray[np.uint8]:
-        return fit(job[1], size, crop)
+    def _from_source(self, source: Source) -> Iterator[Resized]:
+        if not (names := set(self._missing_names())):
+            return
+        samples = (sample for sample in source.items() if sample.name in names or sample.name.startswith("#"))
+        results = mapped(self._decode, samples, lambda sample: bytes_of(sample.image) + 3 * self.size**2)
+        yield from (result for _, result in results if result)
 
-    for job, pixels in mapped(resize, previews, lambda job: 3 * (job[1].width * job[1].height + size**2)):
-        yield job[0], pixels
-
-
-def _from_source(names: set[str], size: int, crop: float | None, source: Source) -> Decoded:
-    def decode(item: CheckedSample) -> tuple[bytes, NDArray[np.uint8]] | None:
+    def _decode(self, sample: CheckedSample) -> Resized | None:
         try:
-            picture = load(item.image, side_needed(size, crop))
+            picture = load(sample.image, side_needed(self.size, self.crop), self.pixel_format)
+            image_id = picture.id
+            if image_id not in self._missing:  # the format of a model from other data may give another id
+                image_id = load(sample.image, 0, {"bands": self.manifest.bands}).id
+        except UnsupportedImage as error:
+            raise UnsupportedImage(error.reason, sample.name) from None
         except UnreadableImage:
-            return None  # the caller names whatever is still missing at the end
-        return picture.id, fit(picture.image, size, crop)
-
-    items = (item for item in source.items() if item.name in names or item.name.startswith("#"))
-    results = mapped(decode, items, lambda item: bytes_of(item.image) + 3 * size**2)
-    return (result for _, result in results if result)
+            return None  # `write` names whatever is still missing at the end
+        return image_id, fit(picture.pixels, self.size, self.crop)

@@ -39,7 +39,7 @@ def audit_images(manifest: Manifest, assignment: Assignment) -> Audit:
         return {
             "paths": [manifest.names[at] for at in members],
             "splits": [SPLITS[assignment[at]] for at in members],
-            "labels": [_label_text(manifest, at) for at in members],
+            "labels": manifest.label_texts(np.array(members)),
         }
 
     twins = members_of_repeated(manifest.twins)
@@ -62,6 +62,29 @@ def refuse_many_skipped(name: str, skipped: Sequence[Mapping[str, str]], readabl
         )
 
 
+def refuse_unlearnable(name: str, manifest: Manifest) -> None:
+    """Refuse a dataset whose training images are none, or all have the same label."""
+    train = manifest.labels[manifest.given == TRAIN]
+    if not len(train):
+        present = " and ".join(SPLITS[split] for split in np.unique(manifest.given))
+        raise DataError(f"{name} has no training images: all of its images are marked as {present}.")
+    if (train == train[0]).all():
+        if train.ndim == 2:
+            raise DataError(f"{name} has nothing to learn: all of its training images have the same labels.")
+        only = manifest.label_names[train[0]]
+        raise DataError(f"{name} needs two classes or more to train on, but has only '{only}'.")
+
+
+def refuse_empty_splits(name: str, assignment: Assignment, splits: Sequence[int]) -> None:
+    for split in splits:
+        if split not in assignment:
+            raise DataError(
+                f"{name} is too small to spare a {SPLITS[split]} split: each class must keep something to "
+                "train on. A class needs three independent images, and copies, near-duplicates or a group "
+                "count as one."
+            )
+
+
 def warnings_about(manifest: Manifest, assignment: Assignment, audit: Audit) -> Iterator[str]:
     """Yield the findings that may make the scores mean less than they seem to."""
     if audit.skipped:
@@ -69,9 +92,7 @@ def warnings_about(manifest: Manifest, assignment: Assignment, audit: Audit) -> 
     if crossing := [same for same in audit.duplicates if len(set(same["splits"])) > 1]:
         yield f"Identical images are in more than one split in {_cases(crossing)}."
     if audit.conflicts:
-        yield f"Identical or near-identical images are under more than one label in {_cases(audit.conflicts)}."
-    if manifest.divided_groups:
-        yield f"Groups that the given splits divide, which flatters scores: {some(manifest.divided_groups)}."
+        yield f"The same picture is under more than one label in {_cases(audit.conflicts)}."
     counts = _counts(manifest, assignment)
     for split in (VALIDATION, TEST):
         if unknown := in_order(counts[split].keys() - counts[TRAIN].keys()):
@@ -88,7 +109,7 @@ def notes_about(manifest: Manifest, assignment: Assignment, audit: Audit) -> Ite
     """Yield the findings that need no action."""
     if audit.bursts:
         images = plural(sum(map(len, audit.bursts)), "near-identical image")
-        yield f"Found {images} in {plural(len(audit.bursts), 'set')}. No split that bench carves divides a set."
+        yield f"Found {images} in {plural(len(audit.bursts), 'set')}. Carving never divides a set."
     counts = _counts(manifest, assignment)
     for split in (VALIDATION, TEST):
         if absent := in_order(counts[TRAIN].keys() - counts[split].keys()):
@@ -102,11 +123,6 @@ def _counts(manifest: Manifest, assignment: Assignment) -> list[dict[str, int]]:
     names = manifest.label_names
     counts = (class_counts(manifest.labels[assignment == split], len(names)) for split in range(len(SPLITS)))
     return [{names[at]: int(numbers[at]) for at in np.flatnonzero(numbers)} for numbers in counts]
-
-
-def _label_text(manifest: Manifest, image: int) -> str:
-    label = manifest.labels[image]
-    return ",".join(manifest.label_names[at] for at in (np.flatnonzero(label) if label.ndim else [label]))
 
 
 def _cases(sets: Sequence[Mapping[str, list[str]]]) -> str:

@@ -1,146 +1,155 @@
-"""Finding near-identical shots among the images of one class.
+"""Finding near-duplicates: shots of one scene, and resized, recompressed or re-exposed copies.
 
-Coarse outlines propose pairs cheaply. A pair counts if, once aligned, its finer detail agrees far better than
-is usual in that class. So the bar rises by itself where all images look alike, as scans and digits do.
+Coarse outlines propose pairs, and the distance between their finer detail links them into clusters. How
+close a cluster must be depends on what surrounds it. Photographs are unlike each other, so a hand-held
+repeat stands out. Manufactured parts and digits are all alike, so only a far closer match counts there.
 """
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
-from PIL import Image
 
-SIDE = 32
-THUMBNAIL_BYTES = SIDE * SIDE + 3
+from benchmark.data.manifest import Integers
+from benchmark.data.splits.groups import connected
+from benchmark.data.splits.similarity import (
+    EXACT_SEARCH,
+    NEIGHBOURS,
+    Floats,
+    Thumbnails,
+    colours_agree,
+    distances,
+    nearest_pairs,
+    outlines_of,
+    unshifted_distances,
+)
+
 SMALLEST_SIDE = 16
 """In an image smaller than this, too little is left to tell another shot from another subject."""
 
-_MAX_SHIFT = 3
-_NEIGHBOURS = 6
-_OUTLINE_AGREEMENT = 0.65
-_TOLERANCE = 0.25
-_CLEARANCE = 0.45
-_COLOUR_TOLERANCE = 20
+_MAX_DISTANCE = 0.3
+_SAME_SHOT = 0.003
+_LEVELS = np.geomspace(_SAME_SHOT / 4, _MAX_DISTANCE, 19)
+_UNRELATED = 0.82
+_STEEPNESS = 6
+_CLEARANCE = 0.6
 _ALL_ALIKE = 0.1
-_LEAF = 2048
-_TREES = 4
-
-Floats = NDArray[np.float32]
-Positions = NDArray[np.intp]
+_REFERENCES = 256
+_CLASS_PAIRS = 32
+_EXTRA_ROUNDS = 3
 
 
-class Likeness(NamedTuple):
-    bursts: Positions
-    """A number for each image, which the images of a burst share."""
+class NearDuplicates(NamedTuple):
+    """The result of a search."""
 
-    all_alike: bool
-    """The whole class is as alike as one burst, so that no split of it is independent."""
+    sets: Integers
+    """A number for each image, which near-duplicates share."""
 
-
-def thumbnail(image: Image.Image) -> bytes:
-    """SIDE × SIDE greys, then the mean red, green and blue."""
-    grey = image.convert("L").resize((SIDE, SIDE), Image.Resampling.BILINEAR, reducing_gap=4)
-    return grey.tobytes() + image.reduce(image.size).tobytes()
+    uniform_classes: list[int]
+    """The classes whose images are all about as alike as near-duplicates are."""
 
 
-def find_bursts(thumbnails: NDArray[np.uint8]) -> Likeness:
-    """`thumbnails` has a row for each distinct image, in an order that depends only on their content."""
-    if len(thumbnails) < 2:
-        return Likeness(np.arange(len(thumbnails)), all_alike=False)
-    greys = thumbnails[:, :-3].reshape(-1, SIDE, SIDE)
-    tints = thumbnails[:, -3:] - thumbnails[:, -3:].mean(axis=1, keepdims=True)
-    random = np.random.default_rng(0)
-    some = random.integers(len(greys), size=64)
-    others = (some + random.integers(1, len(greys), size=64)) % len(greys)
-    usual = float(np.quantile(_difference(greys[some], greys[others]), 0.75))
-    outlines = np.concatenate([_outline(greys[at : at + _LEAF]) for at in range(0, len(greys), _LEAF)])
-    pairs = _candidates(outlines, random)
-    pairs = pairs[np.abs(tints[pairs[:, 0]] - tints[pairs[:, 1]]).max(axis=1) < _COLOUR_TOLERANCE]
-    batches = np.array_split(pairs, len(pairs) // 512 + 1)
-    differences = np.concatenate([_difference(greys[batch[:, 0]], greys[batch[:, 1]]) for batch in batches])
-    return Likeness(_clusters(len(greys), pairs, differences, min(usual, 1)), all_alike=usual < _ALL_ALIKE)
+def find_near_duplicates(thumbnails: Thumbnails, classes: Integers) -> NearDuplicates:
+    """Search distinct images, which are listed in an order that depends only on their content.
 
-
-def _clusters(size: int, pairs: Positions, differences: Floats, usual: float) -> Positions:
-    """Bursts stand clear of their neighbours, while look-alikes shade into one another.
-
-    So the limit is lowered until it is well under the gap that most clusters have around them.
+    Any two images may match, whatever their classes. The classes only tell how alike the images of one class
+    usually are. A class of -1 is unknown, which keeps test labels out of the search.
     """
+    sets = np.arange(len(thumbnails), dtype=np.int64)
+    if len(thumbnails) < 2:
+        return NearDuplicates(sets, [])
+    members = _class_members(classes)
+    pairs, lengths = _links(thumbnails, list(members.values()))
+    close = lengths < _MAX_DISTANCE
+    if not close.any():
+        return NearDuplicates(sets, [])
+    spreads = {label: _spread(thumbnails, images) for label, images in members.items()}
+    typical = float(np.median([*spreads.values()] or [1]))
+    spread = np.array([spreads.get(label, np.nan if label < 0 else 1) for label in classes.tolist()])
+    linked = np.unique(pairs[close])
+    references = np.random.default_rng(0).permutation(len(thumbnails))[:_REFERENCES]
+    to_references = unshifted_distances(thumbnails, linked, references)
+    for level in _LEVELS:  # a cluster that passes takes in those that passed at a lower level
+        if not (inside := lengths < level).any():
+            continue
+        clusters = connected(len(sets), pairs[inside])
+        numbers, first = np.unique(clusters[linked], return_index=True)
+        width = _by_cluster(np.fmax, clusters[pairs[inside, 0]], lengths[inside], len(sets), 1)[numbers]
+        ends = clusters[pairs[~inside]]
+        gap = _by_cluster(np.fmin, ends.ravel(), lengths[~inside].repeat(2), len(sets), 1)[numbers]
+        class_spread = _by_cluster(np.fmin, clusters, spread, len(sets), typical)[numbers]
+        own = clusters[references] == numbers[:, None]
+        passed = numbers[
+            _are_twins(width, gap, class_spread, _look_alike_distance(to_references[first], own))
+        ]
+        chosen = np.isin(clusters, passed)
+        sets[chosen] = np.unique(clusters, return_index=True)[1][clusters[chosen]]
+    return NearDuplicates(sets, [label for label, value in spreads.items() if value < _ALL_ALIKE])
+
+
+def _are_twins(width: Floats, gap: Floats, class_spread: Floats, look_alikes: Floats) -> NDArray[np.bool_]:
+    """Judge each cluster by its longest link, `width`, and the distance to the nearest other image, `gap`.
+
+    The limit on the width falls steeply as look-alikes come closer, down to what a change of exposure or
+    compression causes. A cluster near that limit must also stand clear, as look-alikes shade into each other.
+    """
+    limit = _MAX_DISTANCE * np.minimum(look_alikes / _UNRELATED, 1) ** _STEEPNESS
+    close = (width < limit / 4) | ((width < limit.clip(_SAME_SHOT)) & (width < _CLEARANCE * gap))
+    return np.asarray(close & (width < _MAX_DISTANCE * (class_spread / _UNRELATED) ** 2))
+
+
+def _links(thumbnails: Thumbnails, classes: list[Integers]) -> tuple[Integers, Floats]:
+    """Return the pairs of a minimum spanning forest over the images, and their distances."""
     from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
+    from scipy.sparse.csgraph import minimum_spanning_tree
 
-    limit = _TOLERANCE * usual**2
-    while True:
-        close = pairs[differences < limit]
-        links = coo_array((np.ones(len(close)), (close[:, 0], close[:, 1])), shape=(size, size))
-        number, clusters = connected_components(links, directed=False)
-        ends = clusters[pairs]
-        apart = ends[:, 0] != ends[:, 1]
-        gaps = np.full(number, usual)
-        np.minimum.at(gaps, ends[apart], differences[apart, None])
-        clear = _CLEARANCE * float(np.median(gaps[clusters]))
-        if clear >= 0.9 * limit or not len(close):
-            return np.asarray(clusters)
-        limit = clear
-
-
-def _candidates(outlines: Floats, random: np.random.Generator) -> Positions:
-    """Each image with its nearest few. A large class is searched leaf by leaf, to keep the time linear."""
-    found = []
-    for _ in range(_TREES if len(outlines) > _LEAF else 1):
-        for leaf in _leaves(outlines, np.arange(len(outlines)), random):
-            agreement = outlines[leaf] @ outlines[leaf].T
-            np.fill_diagonal(agreement, -1)
-            rows = np.flatnonzero(agreement.max(axis=1) > _OUTLINE_AGREEMENT)
-            most = min(_NEIGHBOURS, len(leaf))
-            columns = np.argpartition(agreement[rows], -most, axis=1)[:, -most:].ravel()
-            rows = rows.repeat(most)
-            close = agreement[rows, columns] > _OUTLINE_AGREEMENT
-            low, high = np.sort([leaf[rows[close]], leaf[columns[close]]], axis=0)
-            found.append(low * len(outlines) + high)
-    return np.stack(np.divmod(np.unique(np.concatenate(found)), len(outlines)), axis=1)
+    size, outlines = len(thumbnails), outlines_of(thumbnails)
+    proposed = nearest_pairs(outlines, np.arange(size))
+    if size > EXACT_SEARCH:  # trees miss a few pairs, and most near-duplicates share a class
+        proposed = np.concatenate([proposed, *(nearest_pairs(outlines, images, 1) for images in classes)])
+    pairs, lengths = np.empty((0, 2), np.int64), np.empty(0, np.float32)
+    for _ in range(1 + _EXTRA_ROUNDS):
+        new = np.stack(np.divmod(np.unique(np.sort(proposed) @ [size, 1]), size), axis=1)
+        new = new[colours_agree(thumbnails, new) & ~np.isin(new @ [size, 1], pairs @ [size, 1])]
+        found = distances(thumbnails, new)
+        pairs, lengths = np.concatenate([pairs, new]), np.concatenate([lengths, found])
+        # The images of a long burst are all of each other's neighbours, so one of them looks further.
+        clusters = connected(size, pairs[lengths < _MAX_DISTANCE])
+        crowded = np.bincount(clusters)[clusters] > NEIGHBOURS
+        if not (crowded.any() and (found < _MAX_DISTANCE).any()):
+            break
+        proposed = nearest_pairs(outlines, np.unique(clusters, return_index=True)[1])
+        proposed = proposed[crowded[proposed].any(axis=1)]
+    forest = minimum_spanning_tree(
+        coo_array((lengths.clip(1e-6), tuple(pairs.T)), shape=(size, size))
+    ).tocoo()
+    return np.stack([forest.row, forest.col], axis=1).astype(np.int64), forest.data
 
 
-def _leaves(outlines: Floats, members: Positions, random: np.random.Generator) -> Iterator[Positions]:
-    """Halve along random directions, which seldom parts close neighbours."""
-    if len(members) <= _LEAF:
-        yield members
-        return
-    one, other = outlines[random.choice(members, 2, replace=False)]
-    for half in np.array_split(members[np.argsort(outlines[members] @ (one - other), kind="stable")], 2):
-        yield from _leaves(outlines, half, random)
+def _class_members(classes: Integers) -> dict[int, Integers]:
+    """Return the images of each known class that has enough of them to show what is usual."""
+    order = np.argsort(classes, kind="stable")
+    labels, starts = np.unique(classes[order], return_index=True)
+    members = zip(labels.tolist(), np.split(order, starts[1:]), strict=True)
+    return {label: images for label, images in members if label >= 0 and len(images) > 2}
 
 
-def _outline(greys: NDArray[np.uint8]) -> Floats:
-    """The lowest 8 × 8 frequencies, weighted so that a bright sky above dark ground does not swamp them."""
-    frequencies = np.arange(8)
-    waves = np.cos(np.pi * np.outer(frequencies, np.arange(SIDE) + 0.5) / SIDE).astype(np.float32)
-    weights = np.hypot(*np.meshgrid(frequencies, frequencies)).astype(np.float32)
-    outlines = (waves @ greys @ waves.T * weights).reshape(len(greys), -1)
-    return np.asarray(outlines / (np.linalg.norm(outlines, axis=1, keepdims=True) + 1))
+def _spread(thumbnails: Thumbnails, images: Integers) -> float:
+    """Return the upper quartile of the distances between the images of one class."""
+    random = np.random.default_rng(0)
+    ones = random.integers(len(images), size=min(_CLASS_PAIRS, 2 * len(images)))
+    others = (ones + random.integers(1, len(images), size=len(ones))) % len(images)
+    return float(np.sort(distances(thumbnails, images[np.stack([ones, others], axis=1)]))[-len(ones) // 4])
 
 
-def _difference(ones: NDArray[np.uint8], others: NDArray[np.uint8]) -> Floats:
-    """1 minus the correlation of detail at the best shift: near 0 for one scene at any exposure."""
-    centre = _detail(ones)[:, _MAX_SHIFT:-_MAX_SHIFT, _MAX_SHIFT:-_MAX_SHIFT]
-    side = centre.shape[1]
-    windows = sliding_window_view(_detail(others), (side, side), axis=(1, 2))
-    products = np.einsum("nij,nyxij->nyx", centre, windows)
-    # The floor keeps blank images from matching on rounding noise.
-    floor = 0.1 * side**2
-    energy = np.einsum("nij,nij->n", centre, centre)[:, None, None] + floor
-    energies = np.einsum("nyxij,nyxij->nyx", windows, windows) + floor
-    return np.asarray(1 - (products / np.sqrt(energy * energies)).max(axis=(1, 2)))
+def _look_alike_distance(to_references: Floats, own: NDArray[np.bool_]) -> Floats:
+    """Return, for each cluster, the distance within which the nearest twentieth of the other images lie."""
+    ranked = np.sort(np.where(own, 1, to_references), axis=1)
+    return np.asarray(ranked[np.arange(len(ranked)), (~own).sum(axis=1) // 20])
 
 
-def _detail(greys: NDArray[np.uint8]) -> Floats:
-    fine, coarse = _blur(0.7), _blur(2.0)
-    return np.asarray(fine @ greys @ fine.T - coarse @ greys @ coarse.T)
-
-
-def _blur(width: float) -> Floats:
-    places = np.arange(SIDE, dtype=np.float32)
-    weights = np.exp(-0.5 * ((places[:, None] - places) / width) ** 2)
-    return np.asarray(weights / weights.sum(axis=1, keepdims=True))
+def _by_cluster(combine: np.ufunc, clusters: Integers, values: Floats, size: int, default: float) -> Floats:
+    """Combine the values of each cluster with `np.fmin` or `np.fmax`."""
+    found = np.full(size, np.nan, np.float32)
+    combine.at(found, clusters, values)
+    return np.nan_to_num(found, nan=default)

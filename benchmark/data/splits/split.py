@@ -21,18 +21,13 @@ Mask = NDArray[np.bool_]
 
 
 def carve_splits(
-    labels: Labels, groups: Integers, given: Assignment, splits: Sequence[SplitName], name: str
+    labels: Labels, groups: Integers, given: Assignment, splits: Sequence[SplitName]
 ) -> Assignment:
-    """Return `given` with each of `splits` held out of train in turn. `name` is the dataset's, for errors."""
+    """Return `given` with each of `splits` held out of train in turn. Too few images leave a split empty."""
     assignment = given.copy()
     for split in splits:
         pool, number = np.flatnonzero(assignment == TRAIN), SPLITS.index(split)
         held = hold_out(labels[pool], groups[pool], MAX_VALIDATION if number == VALIDATION else None)
-        if not held.any():
-            raise DataError(
-                f"{name} is too small to spare a {split} split: each class must keep something to train on. "
-                "A class needs three independent images, and copies, near-duplicates or a group count as one."
-            )
         assignment[pool[held]] = number
     return assignment
 
@@ -133,7 +128,7 @@ def _quotas(sizes: Counter[int], images: int, most: int | None) -> dict[int, int
     quota = {stratum: round(size * SHARE) for stratum, size in sizes.items()}
     if not any(quota.values()):
         quota = dict.fromkeys(sizes, 1)
-    if most is None or sum(quota.values()) <= (most_labels := most * sizes.total() // images):
+    if most is None or sum(quota.values()) <= (most_labels := most * sizes.total() // max(images, 1)):
         return quota
     quota = {stratum: size * most // images for stratum, size in sizes.items()}
     by_remainder = sorted(sizes, key=lambda stratum: (-(sizes[stratum] * most % images), stratum))
