@@ -1,8 +1,8 @@
 """Finding the files that matter in a folder, and noticing when they change."""
 
 import os
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from benchmark.errors import DataError
@@ -10,24 +10,23 @@ from benchmark.errors import DataError
 MAX_DEPTH = 20
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"),
-    *(".heic", ".heif", ".hif", ".avif", ".jp2", ".ppm", ".pgm", ".pbm", ".pnm"),
-    *(".dcm", ".dicom"),
+    *(".heic", ".heif", ".hif", ".avif", ".jp2", ".ppm", ".pgm", ".pbm", ".pnm", ".dcm", ".dicom"),
 )
 _CLUTTER = {
     *("__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information", "lost+found"),
-    *("thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r"),
+    *("thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r", "dicomdir"),
 }
 SIDECAR_SUFFIXES = (".mov", ".mp4", ".aae", ".xmp", ".thm", ".txt", ".md", ".json", ".xml", ".ini", ".db")
 _IMAGE_STARTS = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8")
 
 
 def is_clutter(name: str) -> bool:
-    """Whether a file or folder is one that systems and tools leave behind."""
-    return name.startswith(".") or name.lower() in _CLUTTER
+    """Tell whether a file or folder is one that systems and tools leave behind."""
+    return name.startswith((".", "~$")) or name.lower() in _CLUTTER
 
 
 def is_image(path: str) -> bool:
-    """By its extension or, where that tells nothing, by how it starts."""
+    """Tell whether a file is an image, by its ending or else by its first bytes."""
     lower = path.lower()
     if lower.endswith(IMAGE_SUFFIXES):
         return True
@@ -42,14 +41,32 @@ def is_image(path: str) -> bool:
     return start.startswith(_IMAGE_STARTS) or brand or start[128:] == b"DICM"
 
 
-@dataclass(frozen=True)
+def file_name(path: str) -> str:
+    """Return the last part of a path, many times faster than `Path` does."""
+    return path.rpartition(os.sep)[2]
+
+
+def file_stem(path: str) -> str:
+    """Return a file's name without its ending."""
+    name = file_name(path)
+    return name.rpartition(".")[0] or name
+
+
+@dataclass(frozen=True, eq=False)
 class Tree:
-    """A folder and all below it, sorted, without clutter. Files are text: a Path costs more than a stat."""
+    """A folder and all below it, sorted and without clutter. Files are strings, as a `Path` is slow."""
 
     path: Path
+    prefix: str
+    """The way to this folder from the top of the tree, such as `train/cat/`. It is empty at the top."""
+
     images: list[str]
     other_files: list[str]
     folders: list["Tree"]
+
+    @property
+    def name(self) -> str:
+        return self.path.name
 
     def descend(self) -> Iterator["Tree"]:
         yield self
@@ -62,15 +79,48 @@ class Tree:
     def all_other_files(self) -> Iterator[str]:
         return (file for folder in self.descend() for file in folder.other_files)
 
+    def named_images(self) -> dict[str, str]:
+        """Map the path of each image to its name from the top of the tree."""
+        return {
+            image: folder.prefix + file_name(image) for folder in self.descend() for image in folder.images
+        }
+
+    def named_files(self, suffixes: tuple[str, ...]) -> dict[str, str]:
+        """Do as `named_images` does for the other files that have one of these endings."""
+        files = ((folder, file) for folder in self.descend() for file in folder.other_files)
+        return {
+            file: folder.prefix + file_name(file) for folder, file in files if file.lower().endswith(suffixes)
+        }
+
+    def image_count(self) -> int:
+        return sum(len(folder.images) for folder in self.descend())
+
     def has_images(self) -> bool:
         return any(self.all_images())
 
     def image_folders(self) -> list["Tree"]:
         return [folder for folder in self.folders if folder.has_images()]
 
+    def without(self, files: set[str]) -> "Tree":
+        """Return a copy that lacks these files, and the folders that held no other images."""
+        folders = [(folder, folder.without(files)) for folder in self.folders]
+        return replace(
+            self,
+            images=[image for image in self.images if image not in files],
+            other_files=[file for file in self.other_files if file not in files],
+            folders=[
+                new for old, new in folders if new.has_images() or new.other_files or not old.has_images()
+            ],
+        )
 
-def read_tree(folder: Path, above: tuple[Path, ...] = ()) -> Tree:
-    """Follows links, except those that lead back up."""
+
+def read_tree(
+    folder: Path,
+    prefix: str = "",
+    skip: Callable[[str, str], bool] | None = None,
+    above: tuple[Path, ...] = (),
+) -> Tree:
+    """List a folder, following all links but those that lead back up. `skip` is given each path and name."""
     if len(above) > MAX_DEPTH:
         raise DataError(f"{folder} is nested past the limit of {MAX_DEPTH} folders.")
     try:
@@ -78,28 +128,30 @@ def read_tree(folder: Path, above: tuple[Path, ...] = ()) -> Tree:
             found = sorted((entry.path, entry.is_dir()) for entry in entries if not is_clutter(entry.name))
     except OSError as error:
         raise DataError(f"Cannot read the folder {folder}: {error.strerror}.") from None
-    tree, above = Tree(folder, [], [], []), (*above, folder.resolve())
+    tree, above = Tree(folder, prefix, [], [], []), (*above, folder.resolve())
     for path, is_folder in found:
+        if skip and skip(path, prefix + file_name(path)):
+            continue
         if not is_folder:
             (tree.images if is_image(path) else tree.other_files).append(path)
         elif Path(path).resolve() not in above:
-            tree.folders.append(read_tree(Path(path), above))
+            tree.folders.append(read_tree(Path(path), f"{prefix}{file_name(path)}/", skip, above))
     return tree
 
 
 def walk(folder: Path) -> list[str]:
-    """Every file under `folder`."""
+    """Return every file under `folder`."""
     tree = read_tree(folder)
     return [*tree.all_images(), *tree.all_other_files()]
 
 
 def find_images(folder: Path) -> list[Path]:
-    """The images at any depth under `folder`, in a fixed order."""
+    """Return the images at any depth under `folder`, in a fixed order."""
     return [Path(path) for path in read_tree(folder).all_images()]
 
 
 def file_state(path: str | Path) -> str:
-    """Text that changes when the file does. The change time catches tools that restore the modified time."""
+    """Return text that changes when the file does, even if a tool restores its time of modification."""
     try:
         status = os.stat(path)  # noqa: PTH116
     except (OSError, ValueError):

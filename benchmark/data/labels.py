@@ -3,29 +3,82 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Literal, TypeAlias
+
+from benchmark.text import plural as count  # noqa: F401
 
 SplitName: TypeAlias = Literal["train", "validation", "test"]
 SPLITS: tuple[SplitName, ...] = ("train", "validation", "test")
 
-SPLIT_SPELLINGS: dict[str, SplitName] = {
-    **dict.fromkeys(("train", "training"), SPLITS[0]),
-    **dict.fromkeys(("val", "valid", "validation", "dev"), SPLITS[1]),
-    **dict.fromkeys(("test", "testing"), SPLITS[2]),
+Label: TypeAlias = str | tuple[str, ...]
+"""A class's name, which is empty if unknown, or all the classes of an image in multi-label data."""
+
+_SPELLINGS: dict[SplitName, str] = {
+    "train": "train training trainval treino treinamento entrenamiento entrainement addestramento 训练集",
+    "validation": "val valid validation validate dev validacao validacion validierung validazione 验证集",
+    "test": "test testing teste prueba pruebas eval evaluation holdout heldout 测试集",
 }
+_SPLIT_WORDS = {word: split for split, words in _SPELLINGS.items() for word in words.split()}
+_FILLER = "(?:set|data|dataset|image|img|file|list|split|label|of|is)s?"
+_GLUED = re.compile(f"({'|'.join(_SPLIT_WORDS)})(?:{_FILLER})?")
 
 
-def split_named(text: str) -> SplitName | None:
-    return SPLIT_SPELLINGS.get(text.strip().lower())
+def words(name: str) -> list[str]:
+    """Return the words of a name in lower case and without accents: `Test_Data2` has `test` and `data`."""
+    letters = "".join(c for c in unicodedata.normalize("NFD", name) if not unicodedata.combining(c))
+    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", letters).lower())
+
+
+@lru_cache(maxsize=4096)
+def parse_split(name: str) -> tuple[SplitName | None, str]:
+    """Return the one split that a name mentions, and its other words: `test_ood_set` gives `test`, `ood`."""
+    splits, others = set(), []
+    for word in words(name):
+        if match := _GLUED.fullmatch(word):
+            splits.add(_SPLIT_WORDS[match[1]])
+            others += [word] * (match[1] in ("trainval", "eval", "evaluation", "holdout", "heldout"))
+        elif not re.fullmatch(_FILLER, word):
+            others.append(word)
+    if splits == {"train", "validation"}:
+        return "train", " ".join([*others, "trainval"])
+    return splits.pop() if len(splits) == 1 else None, " ".join(others)
 
 
 def split_mentioned(name: str) -> SplitName | None:
-    """The split in a name such as `train-00000-of-00002` or `Training set`."""
-    return next(filter(None, map(split_named, re.split(r"[\W\d_]+", name))), None)
+    """Return the split in a name such as `train-00000-of-00002` or `seg_test`."""
+    return parse_split(name)[0]
+
+
+def split_named(name: str) -> SplitName | None:
+    """Return the split that a name stands for as a whole, such as `Training set` but not `test tube`."""
+    split, others = parse_split(name)
+    return split if not others or others in _SPLIT_WORDS else None
+
+
+def assign_splits(names: Iterable[str]) -> dict[str, SplitName]:
+    """Return which of several folders or files are the splits. `test_ood` beside `test` is none of them."""
+    kinds: dict[SplitName | None, dict[str, list[str]]] = {}
+    for name in names:
+        split, others = parse_split(name)
+        kinds.setdefault(split, {}).setdefault(others, []).append(name)
+    tests = kinds.get("test", {})
+    if "" in tests and "validation" not in kinds:
+        kinds["validation"] = {word: tests[word] for word in ("eval", "evaluation") if word in tests}
+    assigned: dict[str, SplitName] = {}
+    usual = ""
+    for split in SPLITS:
+        found = {
+            others: group for others, group in kinds.get(split, {}).items() if "ood" not in others.split()
+        }
+        chosen = next(iter(found)) if len(found) == 1 else usual if usual in found else ""
+        assigned |= dict.fromkeys(found.get(chosen, ()), split)
+        usual = chosen if split == "train" else usual
+    return assigned
 
 
 def clean(text: object) -> str:
-    """Text that compares as it looks: macOS stores an accent apart from its letter, and others do not."""
+    """Return text in one Unicode form. macOS stores an accent apart from its letter, and others do not."""
     plain = str(text).strip()
     if plain.isascii():
         return plain
@@ -33,27 +86,23 @@ def clean(text: object) -> str:
 
 
 def clean_label(label: object) -> str:
-    """A class or a group, where every kind of blank reads as one space."""
+    """Return the name of a class or a group, with each run of blanks as one space."""
     return "" if label is None else " ".join(clean(label).replace("\0", " ").split())
 
 
 def likeness(label: str) -> str:
-    """Equal for labels that may be one class spelt in two ways, such as Cat and cat, or 7 and 7.0."""
+    """Return a key that is equal for two spellings of one class, such as Cat and cat, or 7 and 7.0."""
     folded = unicodedata.normalize("NFKC", label).casefold()
     number = re.fullmatch(r"0*([0-9]+)(?:[.,]0+)?", folded)
     return number[1] if number else folded
 
 
 def in_order(names: Iterable[str]) -> list[str]:
-    """Sorted with 2 before 10."""
+    """Sort names so that 2 comes before 10."""
     return sorted(names, key=lambda name: (re.sub(r"[0-9]+", lambda run: run[0].zfill(20), name), name))
 
 
 def some(names: Iterable[str], most: int = 5) -> str:
-    """The first few of `names`, for a message."""
+    """List the first few names for a message, and count the others."""
     listed = list(names)
     return ", ".join(listed[:most]) + (f" and {len(listed) - most:,} more" if len(listed) > most else "")
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"

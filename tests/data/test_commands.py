@@ -47,4 +47,4 @@ def test_cache_shows_its_size_and_clears(tmp_path):
     bench("inspect", write(tmp_path, scenes({"a": 5, "b": 5})))
     held = json.loads(bench("cache", "--format", "json"))["bytes"]["index"]
     assert json.loads(bench("cache", "--clear", "--format", "json"))["freed"] == held > 0
-    assert "0.0 kB in all" in bench("cache")
+    assert "0 B in all" in bench("cache")

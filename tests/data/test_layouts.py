@@ -175,7 +175,7 @@ def test_a_tar_may_hold_hard_links_but_not_symbolic_ones(tmp_path):
 
 
 def test_an_archive_that_swells_or_is_damaged_is_refused(tmp_path):
-    with pytest.raises(DataError, match=r"swells past the limit of 100.0 MB"):
+    with pytest.raises(DataError, match=r"swells past the limit of 100 MB"):
         open_dataset(zipped(tmp_path / "swells.zip", {"cat/0.png": bytes(101_000_000)}))
     whole = tmp_path / shutil.make_archive(tmp_path / "pets", "gztar", write(tmp_path / "pets", PETS))
     whole.write_bytes(whole.read_bytes()[:20_000])

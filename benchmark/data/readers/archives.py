@@ -1,16 +1,17 @@
-"""Unpacking a zip or tar file into the cache, within limits."""
+"""Unpacking zip and tar files into the cache, within limits."""
 
 import lzma
+import os
+import re
 import shutil
 import stat
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable
 from pathlib import Path, PureWindowsPath
-from typing import IO
 
-from benchmark import cache
+from benchmark import cache, units
 from benchmark.data.files import MAX_DEPTH, file_state, is_clutter
 from benchmark.data.parallel import Progress
 from benchmark.errors import DataError
@@ -20,53 +21,79 @@ ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".ta
 MAX_MEMBERS = 2_000_000
 MAX_SWELLING = 100
 ALWAYS_ALLOWED_BYTES = 100_000_000
+UNREADABLE = "\ufffd"
+"""Marks each byte of a zip member's name that is not UTF-8."""
 
 # RuntimeError is how zipfile reports a password, or a method of compression that it lacks.
-_DAMAGE = (OSError, EOFError, RuntimeError, tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
+_DAMAGE = (
+    *(OSError, EOFError, RuntimeError, KeyError, UnicodeError),
+    *(tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError),
+)
+_UTF8_FLAG = 0x800
 
 
-def unpacked(archive: Path, progress: Progress) -> Path:
-    """The folder that holds the archive's files."""
-    folder = cache.claim("archives", key_of(file_state(archive)))
+def archive_stem(name: str) -> str:
+    """Return an archive's name without `.zip`, `.tar.gz` or the like."""
+    return Path(name).stem.removesuffix(".tar")
+
+
+def cached_folder(kind: str, key: str, fill: Callable[[Path], object]) -> Path:
+    """Return a folder in the cache, which `fill` writes the first time. It appears whole or not at all."""
+    folder = cache.claim(kind, key)
     with cache.making(folder):
         if not folder.exists():
             partial = folder.with_name(f".{folder.name}.unpacking.partial")
             partial.mkdir()
             try:
-                _unpack(archive, partial, progress)
+                fill(partial)
                 partial.rename(folder)
             finally:
                 shutil.rmtree(partial, ignore_errors=True)
     return folder
 
 
-class _Destination:
-    """Decides where each member goes, and refuses as soon as one breaks a limit."""
+def unpacked(archive: Path, progress: Progress) -> Path:
+    """Return a folder that holds the archive's files, and is named after it."""
+    name = archive_stem(archive.name).strip(".") or "archive"
 
-    def __init__(self, archive: Path, folder: Path) -> None:
-        self._archive, self._folder = archive, folder
+    def fill(folder: Path) -> None:
+        (folder / name).mkdir()
+        unpack = _unzip if archive.suffix.lower() in (".zip", ".npz") else _untar
+        try:
+            unpack(archive, folder / name, lambda done: progress(f"Unpacking {archive.name}", done, None))
+        except _DAMAGE as error:
+            raise DataError(f"Cannot unpack {archive}: {str(error).splitlines()[0]}") from None
+
+    return cached_folder("archives", key_of(file_state(archive), name), fill) / name
+
+
+class _Limits:
+    """Counts an archive's members, and refuses it as soon as one of them breaks a limit."""
+
+    def __init__(self, archive: Path) -> None:
+        self._archive = archive
         self._most_bytes = max(MAX_SWELLING * archive.stat().st_size, ALWAYS_ALLOWED_BYTES)
-        self._members = self.bytes = 0
+        self.members = self.bytes = 0
 
-    def admit(self, name: str, size: int, is_link: bool = False) -> Path | None:
-        """None for clutter."""
-        self._members += 1
+    def admit(self, name: str, size: int, is_link: bool) -> str | None:
+        """Return the member's path within the archive's folder, or None for clutter."""
+        self.members += 1
         self.bytes += size
         path = PureWindowsPath(name)  # takes either slash as a separator
-        if path.root or ".." in path.parts or any(PureWindowsPath(part).drive for part in path.parts):
+        if path.anchor or ".." in path.parts or any(PureWindowsPath(part).drive for part in path.parts):
             raise self._refusal(f"its member {name} would land outside its folder")
         if len(path.parts) > MAX_DEPTH:
             raise self._refusal(f"its member {name} is nested past the limit of {MAX_DEPTH} folders")
-        if self._members > MAX_MEMBERS:
+        if self.members > MAX_MEMBERS:
             raise self._refusal(f"it is past the limit of {MAX_MEMBERS:,} members")
         if self.bytes > self._most_bytes:
-            limit = f"{cache.in_units(self._most_bytes)} ({MAX_SWELLING} times its size, or 100 MB if more)"
+            limit = f"{units.size(self._most_bytes)} ({MAX_SWELLING} times its size, or 100 MB if more)"
             raise self._refusal(f"it swells past the limit of {limit}")
         if any(map(is_clutter, path.parts)):
             return None
         if is_link:
             raise self._refusal(f"its member {name} is a link or a device, which may lead outside its folder")
-        return self._folder.joinpath(*path.parts)
+        return path.as_posix()
 
     def _refusal(self, reason: str) -> DataError:
         return DataError(
@@ -75,55 +102,39 @@ class _Destination:
         )
 
 
-def _unpack(archive: Path, folder: Path, progress: Progress) -> None:
-    members = _zip_members if archive.suffix.lower() == ".zip" else _tar_members
-    try:
-        for done, (target, content) in enumerate(members(archive, _Destination(archive, folder)), start=1):
-            (target if content is None else target.parent).mkdir(parents=True, exist_ok=True)
-            if content is not None:
-                with content, target.open("wb") as file:
-                    shutil.copyfileobj(content, file)
-            progress(f"Unpacking {archive.name}", done, None)
-    except UnicodeDecodeError:
-        raise DataError(f"The names in {archive} are not UTF-8. Unpack it and give the folder.") from None
-    except _DAMAGE as error:
-        raise DataError(f"Cannot unpack {archive}: {str(error).splitlines()[0]}") from None
+def _unzip(archive: Path, folder: Path, progress: Callable[[int], None]) -> None:
+    limits = _Limits(archive)
+    with zipfile.ZipFile(archive) as file:
+        members = file.infolist()
+        names = [limits.admit(_name(m), m.file_size, stat.S_ISLNK(m.external_attr >> 16)) for m in members]
+        cache.require_space(limits.bytes)
+        for done, (member, name) in enumerate(zip(members, names, strict=True), start=1):
+            if name:
+                member.filename = os.fsdecode(name.encode()) + "/" * member.filename.endswith(("/", "\\"))
+                file.extract(member, folder)
+            progress(done)
 
 
-def _zip_members(archive: Path, destination: _Destination) -> Iterator[tuple[Path, IO[bytes] | None]]:
-    # macOS writes UTF-8 names without saying so.
-    with zipfile.ZipFile(archive, metadata_encoding="utf-8") as file:
-        targets = [
-            destination.admit(info.filename, info.file_size, stat.S_ISLNK(info.external_attr >> 16))
-            for info in file.infolist()
-        ]
-        cache.require_space(destination.bytes)
-        for info, target in zip(file.infolist(), targets, strict=True):
-            if target:
-                yield target, None if info.filename.endswith(("/", "\\")) else file.open(info.filename)
+def _name(member: zipfile.ZipInfo) -> str:
+    """Return a member's name as UTF-8, which macOS writes without setting the flag that says so."""
+    if member.flag_bits & _UTF8_FLAG:
+        return member.filename
+    name = member.filename.encode("cp437", "replace").decode(errors="surrogateescape")
+    return re.sub("[\udc80-\udcff]", lambda byte: f"{UNREADABLE}{ord(byte[0]) & 0xFF:x}", name)
 
 
-def _tar_members(archive: Path, destination: _Destination) -> Iterator[tuple[Path, IO[bytes] | None]]:
-    # A tar has no table of contents, so room is checked a stretch ahead of what has been written.
-    assured = 0
+def _untar(archive: Path, folder: Path, progress: Callable[[int], None]) -> None:
+    limits, assured = _Limits(archive), 0
+
+    def check(member: tarfile.TarInfo, destination: str) -> tarfile.TarInfo | None:
+        nonlocal assured
+        name = limits.admit(member.name, member.size, is_link=member.issym() or member.isdev())
+        # A tar has no table of contents, so room is checked a stretch ahead of what has been written.
+        if limits.bytes > assured:
+            cache.require_space(member.size)
+            assured = limits.bytes + cache.SPARE_BYTES // 2
+        progress(limits.members)
+        return tarfile.data_filter(member.replace(name=name, deep=False), destination) if name else None
+
     with tarfile.open(archive) as file:
-        for info in file:
-            if info.islnk():  # how tar stores a second name of a file that it already holds
-                destination.admit(info.linkname, 0)
-            content = _content(file, info)
-            size = content.seek(0, 2) if content and info.islnk() else info.size
-            target = destination.admit(info.name, size, is_link=not (content or info.isdir()))
-            if destination.bytes > assured:
-                cache.require_space(size)
-                assured = destination.bytes + cache.SPARE_BYTES // 2
-            if content:
-                content.seek(0)
-            if target:
-                yield target, content
-
-
-def _content(file: tarfile.TarFile, info: tarfile.TarInfo) -> IO[bytes] | None:
-    try:
-        return file.extractfile(info) if info.isfile() or info.islnk() else None
-    except KeyError:
-        return None
+        file.extractall(folder, filter=check)

@@ -1,114 +1,105 @@
-"""Telling which layout a path has."""
+"""Telling which reader a path needs."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from benchmark.api.datasets import Column
-from benchmark.data.files import Tree, read_tree
-from benchmark.data.labels import SplitName, count, some, split_mentioned, split_named
+from benchmark.data.files import Tree, file_name, read_tree
+from benchmark.data.labels import clean, some, split_mentioned
 from benchmark.data.parallel import Progress
-from benchmark.data.readers.archives import ARCHIVE_SUFFIXES, unpacked
-from benchmark.data.readers.class_folders import read_class_folders
-from benchmark.data.readers.layout import Layout
-from benchmark.data.readers.parquet import read_parquet
-from benchmark.data.readers.tables import TABLE_SUFFIXES, open_table, read_tables
+from benchmark.data.readers.archives import ARCHIVE_SUFFIXES, UNREADABLE, archive_stem, unpacked
+from benchmark.data.readers.arrays import read_arrays
+from benchmark.data.readers.image_files import EXPECTED, read_folder, read_table
+from benchmark.data.readers.layout import Answer, Layout, Reading, UnclearLayoutError, excluding
+from benchmark.data.readers.non_samples import without_illustrations
+from benchmark.data.readers.parquet import embedded_images, read_parquet
+from benchmark.data.readers.table_files import TABLE_SUFFIXES
 from benchmark.errors import DataError
 
-_EXPECTED = (
-    "bench reads a folder for each class (photos/cat/1.jpg, or photos/train/cat/1.jpg), a CSV or TSV of "
-    "paths and labels, parquet files, or a zip or tar of any of those."
-)
+MAX_NESTED_ARCHIVES = 2
 
 
-def read_layout(path: Path, columns: Mapping[Column, str], progress: Progress) -> Layout:
+def read_layout(path: Path, options: Reading, progress: Progress) -> Layout:
+    """Read a folder, an archive, a table or a file of arrays."""
     name = path.name.lower()
-    if path.is_dir():
-        tree = read_tree(path)
-        archives = _ending(tree, ARCHIVE_SUFFIXES)
-        if len(archives) == 1 and not (tree.has_images() or _ending(tree, (".parquet",))):
-            return read_layout(archives[0], columns, progress)
-        return _read_folder(tree, columns, str(path))
-    if not path.is_file():
+    if not (path.is_dir() or path.is_file()):
         raise DataError(f"There is no file or folder {path}.")
-    if name.endswith(ARCHIVE_SUFFIXES):
-        return _read_folder(read_tree(unpacked(path, progress)), columns, str(path))
-    if name.endswith((*TABLE_SUFFIXES, ".txt")):
-        return read_tables([(open_table(path, columns), None)])
-    if name.endswith(".parquet"):
-        return read_parquet(path.parent, [path], columns)
-    raise DataError(f"{path} is not a dataset. {_EXPECTED}")
+    is_archive = path.is_file() and name.endswith(ARCHIVE_SUFFIXES)
+    root = unpacked(path, progress) if is_archive else path if path.is_dir() else path.parent
+    reading = replace(options, root=root, images=options.images and _images_folder(options.images, root))
+    if is_archive or path.is_dir():
+        tree = read_tree(root, skip=reading.excludes if reading.exclude else None)
+        tree = _with_archives(tree, tree.has_images(), reading, progress, MAX_NESTED_ARCHIVES - is_archive)
+        layout = _read_tree(without_illustrations(tree, reading), reading, str(path), progress)
+        if any(UNREADABLE in folder.name for folder in tree.descend()):
+            _check_class_names(layout, path)
+        return layout
+    if name.endswith(".npz"):
+        return read_arrays({str(path): path.name}, reading, progress)
+    if name.endswith(".parquet") and embedded_images(path):
+        return read_parquet({str(path): path.name}, reading)
+    if name.endswith(TABLE_SUFFIXES):
+        return read_table(path, reading)
+    raise DataError(f"{path} is not a dataset. {EXPECTED}")
 
 
-def _read_folder(tree: Tree, columns: Mapping[Column, str], shown: str) -> Layout:
-    tables = _tables(tree)
-    # Naming columns says that the labels are in a table.
-    if not columns and (layout := read_class_folders(tree)):
-        unused = f"Labels are the folders' names. To use {some(t.name for t in tables)}, give its path."
-        return _noting(layout, unused) if tables else layout
-    if parquet := _ending(tree, (".parquet",)):
-        return read_parquet(tree.path, parquet, columns)
-    problem = None
-    if tables:
-        try:
-            return _read_tables(tables, columns)
-        except DataError as error:
-            problem = error  # it may be a table of something else, beside a wrapper folder
-    inner = [folder for folder in tree.folders if folder.has_images() or _ending(folder, TABLE_SUFFIXES)]
-    inner = inner if len(inner) == 1 else tree.image_folders()
-    if len(inner) == 1 and (inner[0].folders or inner[0].other_files):
-        try:
-            layout = _read_folder(inner[0], columns, f"{shown}/{inner[0].path.name}")
-        except DataError as error:
-            raise problem or error from None
-        loose = f"Ignored, as outside {inner[0].path.name}: {count(len(tree.images), 'image')}."
-        return _noting(layout, loose) if tree.images else layout
-    raise problem or DataError(f"{shown} {_what_is_there(tree, columns)}. {_EXPECTED}")
+def _images_folder(folder: Path, root: Path) -> Path:
+    """A relative path starts at the dataset's folder, or else at the working folder."""
+    for start in (root, Path.cwd()):
+        if (found := start / folder.expanduser()).is_dir():
+            inside = found.resolve().is_relative_to(root.resolve())
+            return root / found.resolve().relative_to(root.resolve()) if inside else found.resolve()
+    raise DataError(f"There is no folder {folder} to take the images from.")
 
 
-def _tables(tree: Tree) -> dict[Path, SplitName | None]:
-    """The folder's own tables, or else those of its split folders, such as train/metadata.csv."""
-
-    def directly_in(folder: Tree) -> list[Path]:
-        return [Path(file) for file in folder.other_files if file.lower().endswith(TABLE_SUFFIXES)]
-
-    return {table: split_mentioned(table.stem) for table in directly_in(tree)} or {
-        table: split
-        for folder in tree.folders
-        if (split := split_named(folder.path.name))
-        for table in directly_in(folder)
-    }
-
-
-def _read_tables(paths: Mapping[Path, SplitName | None], columns: Mapping[Column, str]) -> Layout:
-    """One table, or one for each split."""
-    tables, problems = [], []
-    for path, split in paths.items():
-        try:
-            tables.append((open_table(path, columns), split))
-        except DataError as error:
-            problems.append(error)
-    if not tables:
-        raise problems[0]
-    if len(tables) > 1 and not all(split for _, split in tables):
-        names = some(table.path.name for table, _ in tables)
-        raise DataError(f"Several tables list images and labels: {names}. Give the path of one.")
-    return read_tables(tables, [f"Ignored a table. {problem}" for problem in problems])
+def _read_tree(tree: Tree, reading: Reading, shown: str, progress: Progress) -> Layout:
+    parquet, images = tree.named_files((".parquet",)), tree.named_images()
+    if not (images or reading.images):
+        if parquet:
+            return read_parquet(parquet, reading)
+        if arrays := tree.named_files((".npz", ".npy")):
+            return read_arrays(arrays, reading, progress)
+    rows = {path: number for path in parquet if (number := embedded_images(Path(path)))}
+    if not rows:
+        return read_folder(tree, reading, shown)
+    if len(images) > sum(rows.values()) / 2:
+        folders = [folder.prefix for folder in tree.image_folders() if not folder.named_files((".parquet",))]
+        raise UnclearLayoutError(
+            f"{shown} holds images both as files and inside parquet files.",
+            Answer("read the image files", ["--exclude", "*.parquet"]),
+            *[Answer("read the parquet files", excluding(folders))] * bool(folders),
+        )
+    reading.leave_out("outside the parquet files", images.values())
+    return read_parquet({path: parquet[path] for path in rows}, reading)
 
 
-def _what_is_there(tree: Tree, columns: Mapping[Column, str]) -> str:
-    if not tree.has_images():
-        return "holds no images"
-    if columns:
-        return "holds no table for the option `columns` to apply to"
-    if folders := [folder.path.name for folder in tree.image_folders()]:
-        return f"needs folders for two classes or more, but has images only in {some(folders)}"
-    return "holds images, but no class folders to label them"
+def _with_archives(tree: Tree, has_images: bool, reading: Reading, progress: Progress, depth: int) -> Tree:
+    """Show the archives that hold part of the dataset, such as `train.zip` and `test.zip`, as folders."""
+    folders = [_with_archives(folder, has_images, reading, progress, depth) for folder in tree.folders]
+    files, names = (
+        list(tree.other_files),
+        {folder.name for folder in folders} | set(map(file_name, tree.other_files)),
+    )
+    archives = {Path(file): archive_stem(file) for file in files if file.lower().endswith(ARCHIVE_SUFFIXES)}
+    has_data = has_images or (bool(archives) and bool(tree.named_files((".parquet", ".npz"))))
+    closed = []
+    for archive, stem in archives.items():
+        is_needed = not has_data or split_mentioned(stem) or stem.lower().endswith(TABLE_SUFFIXES)
+        if stem in names or reading.excludes(str(archive), tree.prefix + stem):
+            continue  # It has been unpacked beside itself, or is not wanted.
+        if not (is_needed and depth):
+            closed.append(tree.prefix + archive.name)
+            continue
+        skip = reading.excludes if reading.exclude else None
+        inner = read_tree(unpacked(archive, progress), f"{tree.prefix}{stem}/", skip)
+        reading.mounts[str(inner.path)] = tree.prefix + stem
+        folders.append(_with_archives(inner, inner.has_images(), reading, progress, depth - 1))
+    if closed:
+        reading.warnings.append(
+            f"These archives were not opened: {clean(some(closed))}. Unpack any that is needed."
+        )
+    return replace(tree, folders=sorted(folders, key=lambda folder: folder.name) if archives else folders)
 
 
-def _ending(tree: Tree, suffixes: tuple[str, ...]) -> list[Path]:
-    return [Path(file) for file in tree.all_other_files() if file.lower().endswith(suffixes)]
-
-
-def _noting(layout: Layout, note: str) -> Layout:
-    return replace(layout, notes=[*layout.notes, note])
+def _check_class_names(layout: Layout, path: Path) -> None:
+    if any(UNREADABLE in str(sample.label) for sample in layout.samples()):
+        raise DataError(f"The names of the classes in {path} are not UTF-8. Unpack it and give the folder.")

@@ -1,123 +1,163 @@
-"""Parquet files as the Hugging Face Hub lays them out."""
+"""Parquet files that hold the images' bytes, as the Hugging Face Hub lays them out."""
 
-import json
+import io
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from benchmark.api.datasets import Column, Sample
-from benchmark.data.labels import SplitName, some, split_mentioned
-from benchmark.data.readers.columns import check_columns, match_columns
-from benchmark.data.readers.layout import Layout
-from benchmark.errors import DataError
+import numpy as np
+
+from benchmark.api.datasets import Column, ImageSource, Sample
+from benchmark.data.labels import SplitName, assign_splits, some, split_mentioned
+from benchmark.data.readers.column_names import PLAIN_NAMES, plain
+from benchmark.data.readers.columns import LABEL_PARTS, LabelColumn, TableColumns, labels_of
+from benchmark.data.readers.label_cells import UNLABELLED
+from benchmark.data.readers.layout import Answer, ImageFile, Layout, Reading, UnclearLayoutError, excluding
+from benchmark.data.readers.parquet_tables import class_names, features_of, holds_bytes, opened, read_columns
+from benchmark.data.readers.path_labels import apply_pattern, gives_labels
+from benchmark.errors import DataError, suggest
 
 _BATCH_BYTES = 32 << 20
+_SHARD = re.compile(r"-\d+-of-\d+.*")
 
 
-def read_parquet(root: Path, files: Sequence[Path], columns: Mapping[Column, str]) -> Layout:
-    splits = {file: _split_of(file.relative_to(root)) for file in files}
-    notes = []
-    if any(splits.values()) and (others := [file for file in files if not splits[file]]):
-        notes.append(f"Ignored, as no train, validation or test split: {some(file.name for file in others)}.")
-        splits = {file: split for file, split in splits.items() if split}
-    _check_one_configuration(root, splits)
+def embedded_images(path: Path) -> int:
+    """Return the number of images whose bytes a parquet file holds."""
+    with opened(path) as file:
+        has_bytes = any(holds_bytes(column.type) for column in file.schema_arrow)
+        return int(file.metadata.num_rows) if has_bytes and _first_has_bytes(file) else 0
+
+
+def _first_has_bytes(file: Any) -> bool:
+    """The Hub's image columns may give only a path, and leave the bytes empty."""
+    names = [column.name for column in file.schema_arrow if holds_bytes(column.type)]
+    rows = (row for batch in file.iter_batches(1, columns=names) for row in batch.to_pylist())
+    return not all(
+        isinstance(cell, dict) and cell.get("path") and not cell["bytes"] for cell in next(rows, {}).values()
+    )
+
+
+def read_parquet(files: Mapping[str, str], reading: Reading) -> Layout:
+    """Read the files, given by path and name. None is opened until the samples are needed."""
+    splits = _splits(files, reading)
 
     def samples() -> Iterator[Sample]:
-        import pyarrow as pa
+        parts = [_describe(Path(path), files[path], split, reading) for path, split in splits.items()]
+        columns = [column for _, _, column, _ in parts]
+        # The Hub's own class names are whole names, even if they hold commas.
+        several = False if all(typed for *_, typed in parts) else reading.several_labels
+        for path, (image, table, _, _), labels in zip(
+            splits, parts, labels_of(columns, several), strict=True
+        ):
+            name, groups = files[path], table.groups() or [""] * len(labels)
+            rows = zip(_images(Path(path), image), labels, table.splits(splits[path]), groups, strict=True)
+            for number, ((content, file_name), label, split, group) in enumerate(rows, start=1):
+                if split == "other" or (
+                    reading.exclude and file_name and reading.excludes(file_name, file_name)
+                ):
+                    continue
+                if reading.label_pattern:
+                    row = ImageFile("", file_name, label, split, group)
+                    _, _, label, split, group = apply_pattern([row], reading.label_pattern)[0]
+                yield Sample(
+                    image=content,
+                    label=None if label == UNLABELLED else label,
+                    split=split,
+                    group=group,
+                    name=f"{name} row {number}" + f" ({file_name})" * bool(file_name),
+                )
 
-        for file, split in splits.items():
-            try:
-                yield from _samples(file, file.relative_to(root).as_posix(), split, columns)
-            except (pa.ArrowException, OSError) as error:
-                raise DataError(f"{file} is not a readable parquet file: {error}") from None
-
-    return Layout(samples, notes, list(splits))
+    return reading.layout(samples, [Path(path) for path in splits])
 
 
-def _split_of(path: Path) -> SplitName | None:
-    """As in `data/train-00000-of-00002.parquet` or `default/train/0000.parquet`."""
-    return next(filter(None, map(split_mentioned, reversed(path.parts))), None)
-
-
-def _check_one_configuration(root: Path, splits: Mapping[Path, SplitName | None]) -> None:
-    folders = {file.parent.relative_to(root).as_posix() for file, split in splits.items() if split == "train"}
+def _splits(files: Mapping[str, str], reading: Reading) -> dict[str, SplitName | None]:
+    """Tell the split of `data/train-00000-of-00002.parquet` or `default/train/0000.parquet`."""
+    marks = {
+        path: next(
+            (
+                p
+                for p in reversed(_SHARD.sub("", name.removesuffix(".parquet")).split("/"))
+                if split_mentioned(p)
+            ),
+            "",
+        )
+        for path, name in files.items()
+    }
+    assigned = assign_splits(set(marks.values()))
+    if not any(marks.values()) or (len(set(marks.values())) == 1 and len(files) == 1):
+        return dict.fromkeys(files)
+    if others := [name for path, name in files.items() if marks[path] not in assigned]:
+        reading.warnings.append(f"Ignored, as no train, validation or test split: {some(others)}.")
+    splits: dict[str, SplitName | None] = {
+        path: assigned[mark] for path, mark in marks.items() if mark in assigned
+    }
+    folders = sorted({files[path].rpartition("/")[0] for path, split in splits.items() if split == "train"})
     if len(folders) > 1:
-        raise DataError(
-            f"{root} holds training data in several folders: {some(sorted(folders))}. "
-            "Give one of them as the path or, for a Hub dataset, as the option `folder`."
+        roots = [re.sub(r"/train[^/]*$", "", folder) for folder in folders]
+        raise UnclearLayoutError(
+            f"The dataset holds training data in several folders: {some(folders)}.",
+            *(
+                Answer(f"read only {root}", excluding(r for r in roots if r != root), reading.root / root)
+                for root in roots[:3]
+            ),
         )
+    if not folders and others:
+        answers = (Answer(f"go on without {name}", excluding([name])) for name in others[:3])
+        raise UnclearLayoutError(f"It is unclear which of {some(others)} is the train split.", *answers)
+    return splits if len(set(splits.values())) > 1 else dict.fromkeys(splits)
 
 
-def _samples(path: Path, name: str, split: str | None, chosen: Mapping[Column, str]) -> Iterator[Sample]:
-    import pyarrow.parquet as pq
-
-    with pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
-        header = file.schema_arrow.names
-        features = _features(file.schema_arrow.metadata, path)
-        found = {**_typed_columns(header, features, chosen), **match_columns(header, chosen)}
-        check_columns(found, header, chosen, str(path))
-        columns = {part: header[position] for part, position in found.items()}
-        class_names = features.get(columns["label"], {}).get("names")
-        batch_rows = max(1, min(1024, _BATCH_BYTES * file.metadata.num_rows // path.stat().st_size))
-        batches = file.iter_batches(batch_rows, columns=list(set(columns.values())), use_threads=False)
-        for number, row in enumerate((row for batch in batches for row in batch.to_pylist()), start=1):
-            where = f"{name} row {number}"
-            cells = {part: row[column] for part, column in columns.items()}
-            image, image_name = _image(cells["image"], path.parent)
-            yield Sample(
-                image=image,
-                label=_label(cells["label"], class_names, where),
-                split=split or cells.get("split"),
-                group=cells.get("group"),
-                name=f"{where} ({image_name})" if image_name else where,
-            )
+def _describe(
+    path: Path, name: str, split: SplitName | None, reading: Reading
+) -> tuple[str, TableColumns, LabelColumn, bool]:
+    """Return the image column's name, the other columns, the labels, and whether each is one named class."""
+    with opened(path) as file:
+        image, features = _image_column(file, path, reading), features_of(file, path)
+        table = read_columns(file, path, name)
+    chosen: dict[Column, str] = {part: text for part, text in reading.columns.items() if part != "image"}
+    columns = TableColumns(table, None, chosen)
+    columns.check_chosen()
+    typed = [column for column in table.header if class_names(features.get(column))]
+    label = columns.labels()
+    if len(typed) == 1 and (not label or label.is_indicators) and not any(map(chosen.get, LABEL_PARTS)):
+        columns = TableColumns(table, None, {**chosen, "label": typed[0]})
+        label = columns.labels()
+    if not (label := label or columns.only_other()):
+        if split not in ("validation", "test") and not gives_labels(reading.label_pattern):
+            raise columns.no_label_column()
+        label = LabelColumn("", [""] * len(table.lines))
+    return image, columns, label, "names" in features.get(label.name, {}) or not any(label.cells)
 
 
-def _features(metadata: Mapping[bytes, bytes] | None, path: Path) -> dict[str, dict[str, Any]]:
-    try:
-        described = json.loads((metadata or {}).get(b"huggingface", b"{}"))
-        features = described.get("info", {}).get("features") or {}
-        return {name: feature for name, feature in features.items() if isinstance(feature, dict)}
-    except (ValueError, AttributeError, RecursionError):
-        raise DataError(f"{path} has damaged `huggingface` metadata, which holds its class names.") from None
-
-
-def _typed_columns(
-    header: Sequence[str], features: Mapping[str, Mapping[str, Any]], chosen: Mapping[Column, str]
-) -> dict[Column, int]:
-    """The only column of images, and the only one of classes, whatever they are called."""
-    kinds: dict[Column, str] = {"image": "Image", "label": "ClassLabel"}
-    found = {}
-    for part, kind in kinds.items():
-        fitting = [at for at, name in enumerate(header) if features.get(name, {}).get("_type") == kind]
-        if len(fitting) == 1 and part not in chosen:
-            found[part] = fitting[0]
-    return found
-
-
-def _image(cell: Any, folder: Path) -> tuple[bytes, str]:
-    if isinstance(cell, dict) and "bytes" in cell:
-        content, name = cell["bytes"], re.split(r"[/\\]", cell.get("path") or "")[-1]
-    else:
-        content, name = cell, ""
-    if not isinstance(content, bytes | None):
-        raise DataError(
-            f"The parquet files in {folder} must hold images' bytes, not {type(content).__name__} values. "
-            "To list image files by path, use a CSV."
+def _image_column(file: Any, path: Path, reading: Reading) -> str:
+    names = [column.name for column in file.schema_arrow if holds_bytes(column.type)]
+    if not names:
+        raise UnclearLayoutError(
+            f"{path} holds no images' bytes, and there are no image files beside it.",
+            Answer("say which folder holds the images", ["--images", "FOLDER"]),
         )
-    return content or b"", name
+    wanted = [plain(chosen)] if (chosen := reading.columns.get("image")) else PLAIN_NAMES["image"]
+    if (
+        found := [name for usual in wanted for name in names if plain(name) == usual]
+        or names[: not chosen and len(names) == 1]
+    ):
+        return str(found[0])
+    if chosen:
+        raise DataError(f"{path} has no column of images called '{chosen}'. {suggest(chosen, names)}")
+    answers = (Answer(f"use {name}", ["--column", f"image={name}"]) for name in names[:5])
+    raise UnclearLayoutError(f"{path} has several columns of images: {some(names)}.", *answers)
 
 
-def _label(cell: Any, class_names: Sequence[str] | None, where: str) -> str:
-    if isinstance(cell, list | dict):
-        raise DataError(f"{where} has several labels. bench needs one class for each image.")
-    if cell is None or cell != cell or (class_names and cell == -1):  # -1 is the Hub's mark of a hidden label
-        return ""
-    if isinstance(cell, float) and cell.is_integer():  # pandas turns whole numbers to floats beside a gap
-        cell = int(cell)
-    if not (class_names and isinstance(cell, int)):
-        return str(cell)
-    if not 0 <= cell < len(class_names):
-        raise DataError(f"{where} has the label {cell}, but the file names {len(class_names)} classes.")
-    return class_names[cell]
+def _images(path: Path, column: str) -> Iterator[tuple[ImageSource, str]]:
+    """Yield each image, and the name of the file that it came from if that is recorded."""
+    with opened(path) as file:
+        rows = max(1, min(1024, _BATCH_BYTES * file.metadata.num_rows // path.stat().st_size))
+        for batch in file.iter_batches(rows, columns=[column], use_threads=False):
+            for cell in batch.column(0).to_pylist():
+                content, source = (cell["bytes"], cell.get("path")) if isinstance(cell, dict) else (cell, "")
+                name = re.split(r"[/\\]", source or "")[-1]
+                if content and content.startswith(np.lib.format.MAGIC_PREFIX):
+                    yield np.load(io.BytesIO(content)), name
+                else:
+                    yield content or b"", name

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,18 +15,21 @@ import numpy as np
 from benchmark import registry
 from benchmark.api.datasets import DatasetPlugin, FileDataset, ImageSource, Sample
 from benchmark.data.files import file_state, walk
-from benchmark.data.labels import SPLITS, SplitName, clean, clean_label, split_named
+from benchmark.data.labels import SPLITS, Label, SplitName, clean, clean_label, split_named
 from benchmark.data.parallel import Progress
-from benchmark.data.readers.layout import Layout
+from benchmark.data.readers.archives import archive_stem
+from benchmark.data.readers.layout import Answer, Layout, Reading, UnclearLayoutError
 from benchmark.data.readers.layouts import read_layout
 from benchmark.errors import BenchError, DataError, PluginError, describe, suggest
 from benchmark.folders import data_folder
 from benchmark.store.keys import key_of
 
 NO_LABEL = "no label"
+READERS_REVISION = 2
+"""Raise it when the same files would give other samples."""
 
 
-class Files(FileDataset):
+class PathDataset(FileDataset):
     """A folder, an archive or a table of the user's."""
 
     path: Path
@@ -38,7 +42,7 @@ class CheckedSample(NamedTuple):
     """A `Sample` that has been checked, with its text in one spelling."""
 
     image: ImageSource
-    label: str | tuple[str, ...]
+    label: Label
     """A sorted tuple, which may be empty, for every image of multi-label data."""
 
     split: SplitName
@@ -48,14 +52,13 @@ class CheckedSample(NamedTuple):
     """Why it must be left out, if that is plain without decoding it."""
 
 
-Item = CheckedSample
-
-
 @dataclass
 class Source:
+    """A dataset that has been found, and can list its samples."""
+
     name: str
     address: str
-    """What opens it again, from any working directory."""
+    """The name that opens it again from any working directory."""
 
     plugin: DatasetPlugin
     progress: Progress
@@ -72,41 +75,44 @@ class Source:
 
     @cached_property
     def layout(self) -> Layout:
-        with self._blaming_plugin():
+        with self._explaining_errors():
             found = self.plugin.samples()
             if isinstance(found, str | Path):
-                return read_layout(Path(found).absolute(), self.plugin.column_names(), self.progress)
+                return read_layout(Path(found).absolute(), self._options(), self.progress)
             files = self.plugin.depends_on()
             return Layout(self._plugin_samples, files=None if files is None else [Path(f) for f in files])
 
     def items(self) -> Iterator[CheckedSample]:
-        multi_label = None
-        with self._blaming_plugin():
-            for position, sample in enumerate(self.layout.samples()):
-                if not isinstance(sample, Sample):
-                    raise PluginError(
-                        f"The dataset '{self.name}' must yield Sample objects, not {type(sample).__name__}."
+        """Yield the samples. Either every label is a tuple or none is."""
+        with self._explaining_errors():
+            several: bool | None = None
+            waiting: list[CheckedSample] = []  # Unlabelled samples wait until the kind of label is known.
+            for item in self._checked():
+                if several is None and item.label == "":
+                    waiting.append(item)
+                    continue
+                if several is None:
+                    several = isinstance(item.label, tuple)
+                    yield from (early._replace(label=() if several else "") for early in waiting)
+                if several == isinstance(item.label, tuple):
+                    yield item
+                elif isinstance(item.label, str):
+                    yield item._replace(label=(item.label,) if item.label else ())
+                else:
+                    raise DataError(
+                        f"{self.name}: {item.name} has a list of labels, but earlier images have one name. "
+                        "Give a list for every image of multi-label data."
                     )
-                label: str | tuple[str, ...]
-                if isinstance(sample.label, list | tuple | set | frozenset):
-                    renamed = (self.plugin.relabel(name) for name in map(clean_label, sample.label) if name)
-                    label, multi_label = tuple(sorted({clean_label(name) for name in renamed if name})), True
-                elif (label := clean_label(sample.label)) and (new := self.plugin.relabel(label)) != label:
-                    if new is None:
-                        continue
-                    label = clean_label(new)
-                name = clean(sample.name or _default_name(sample.image, position))
-                group = clean_label(sample.group)
-                image, problem = _detached(sample.image) if label != "" else (b"", NO_LABEL)
-                if multi_label and isinstance(label, str):
-                    label = (label,) if label else ()
-                yield CheckedSample(image, label, self._split(sample.split, name), group, name, problem)
+            if several is None:
+                yield from waiting
 
     def state(self) -> tuple[str, int | None]:
-        """A hash that changes if anything about the samples does, and their number if that came for free."""
+        """Return a hash that changes if the samples do, and their number if they had to be listed."""
         plugin = type(self.plugin)
-        code = None if plugin is Files else (plugin.version, registry.source_hash(plugin))
-        digest = hashlib.sha256(repr((code, self.layout.notes)).encode())
+        code = None if plugin is PathDataset else (plugin.version, registry.source_hash(plugin))
+        digest = hashlib.sha256(
+            repr((READERS_REVISION, code, self.layout.notes, self.layout.warnings)).encode()
+        )
         if self.layout.files is not None:
             for path in self.layout.files:
                 for file in walk(path) if path.is_dir() else [path]:
@@ -118,10 +124,40 @@ class Source:
             total += 1
         return digest.hexdigest(), total
 
+    def _options(self) -> Reading:
+        plugin = self.plugin
+        if not isinstance(plugin, FileDataset):
+            return Reading(columns=plugin.column_names())
+        return Reading(Path(), plugin.column_names(), plugin.images, plugin.exclude, plugin.label_pattern)
+
     def _plugin_samples(self) -> Iterable[Sample]:
         found = self.plugin.samples()
         assert not isinstance(found, Path)
         return found
+
+    def _checked(self) -> Iterator[CheckedSample]:
+        for position, sample in enumerate(self.layout.samples()):
+            if not isinstance(sample, Sample):
+                raise PluginError(
+                    f"The dataset '{self.name}' must yield Sample objects, not {type(sample).__name__}."
+                )
+            if (label := self._label(sample.label)) is not None:
+                name = clean(sample.name or _default_name(sample.image, position))
+                image, problem = (b"", NO_LABEL) if label == "" else _detached(sample.image)
+                yield CheckedSample(
+                    image, label, self._split(sample.split, name), clean_label(sample.group), name, problem
+                )
+
+    def _label(self, given: Any) -> Label | None:
+        """Return a label as the plugin renames it, or None if the plugin leaves its class out."""
+        if isinstance(given, str) or not (
+            isinstance(given, list | tuple | set | frozenset) or np.ndim(given)
+        ):
+            label = clean_label(given)
+            renamed = self.plugin.relabel(label) if label else label
+            return renamed if renamed in (None, label) else clean_label(renamed)
+        names = map(self._label, given.tolist() if hasattr(given, "tolist") else given)
+        return tuple(sorted({str(name) for name in names if name}))
 
     def _split(self, split: str | None, name: str) -> SplitName:
         if known := "train" if split is None else split_named(str(split)):
@@ -131,17 +167,42 @@ class Source:
         )
 
     @contextmanager
-    def _blaming_plugin(self) -> Iterator[None]:
+    def _explaining_errors(self) -> Iterator[None]:
         try:
             yield
+        except UnclearLayoutError as error:
+            answers = error.answers if isinstance(self.plugin, FileDataset) else ()
+            lines = (f"To {answer.purpose}:\n  {self._command(answer)}" for answer in answers)
+            raise DataError("\n".join([clean(error), *lines])) from None
         except BenchError:
             raise
         except Exception as error:
             raise DataError(f"The dataset '{self.name}' cannot be read: {describe(error)}") from error
 
+    def _command(self, answer: Answer) -> str:
+        """Return the command that reads this dataset with the options given so far, and with an answer."""
+        options, dataset, added = self._options(), self.address, list(answer.arguments)
+        if answer.dataset and answer.dataset.is_relative_to(dataset) and not options.exclude:
+            dataset, added = str(answer.dataset), []
+        answered = {text.partition("=")[0][:5].replace("class", "label") for text in added if "=" in text}
+        given = [
+            *(
+                ("--column", f"{k}={v}")
+                for k, v in options.columns.items()
+                if k[:5].replace("class", "label") not in answered
+            ),
+            *(("--exclude", pattern) for pattern in options.exclude),
+            *[("--images", str(options.images))] * bool(options.images and "--images" not in added),
+            *[("--label-pattern", options.label_pattern or "")] * bool(options.label_pattern),
+            *[("--bands", ",".join(map(str, self.bands or ())))] * bool(self.bands),
+        ]
+        return clean(
+            shlex.join(["bench", "inspect", dataset, *(word for pair in given for word in pair), *added])
+        )
+
 
 def find_source(name: str, options: Mapping[str, Any] | None, progress: Progress) -> Source:
-    """An installed plugin goes before a path of the same name, which `./name` reaches."""
+    """Find a plugin or a path. An installed plugin goes before a path of its name, which `./name` reaches."""
     options = options or {}
     known = registry.installed("dataset")
     if name.partition(":")[0] in known:
@@ -154,13 +215,13 @@ def find_source(name: str, options: Mapping[str, Any] | None, progress: Progress
     path = Path(os.path.abspath(os.path.expanduser(name)))  # noqa: PTH100, PTH111  (links keep their names)
     if not (name and os.path.exists(path)):  # noqa: PTH110  (never raises)
         raise DataError(_not_found(name, path, known))
-    files = Files.parse({**options, "path": path}, f"dataset '{name}': options")
-    short = path.name if path.is_dir() else path.stem.removesuffix(".tar")
+    files = PathDataset.parse({**options, "path": path}, f"dataset '{name}': options")
+    short = path.name if path.is_dir() else archive_stem(path.name)
     return Source(clean(short) or "dataset", str(path), files, progress)
 
 
 def signature(image: ImageSource) -> bytes:
-    """A hash that is quick to take and changes whenever the image does."""
+    """Return a hash that is quick to take and changes whenever the image does."""
     if isinstance(image, str | Path):
         content = os.fsencode(file_state(image))
     elif isinstance(image, bytes):
@@ -176,7 +237,7 @@ def _load_plugin(name: str, options: Mapping[str, Any]) -> DatasetPlugin:
 
 
 def _detached(image: Any) -> tuple[ImageSource, str]:
-    """An image that outlives the plugin's open file or reused buffer, and any reason why there is none."""
+    """Return a copy that outlives the plugin's open file or reused buffer, or why none can be made."""
     if isinstance(image, str | bytes | Path):
         return image, ""
     if isinstance(image, np.ndarray):
