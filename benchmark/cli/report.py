@@ -33,8 +33,13 @@ def report(
         int, Option(min=0, metavar="N", help="Give at most this many entries a section, best first.")
     ] = 100,
     heat_maps: Annotated[
-        int, Option(min=0, metavar="N", help="Explain the mistakes of at most this many entries, best first.")
-    ] = 10,
+        int | None,
+        Option(
+            min=0,
+            metavar="N",
+            help="Explain the mistakes of the best N entries. Default: those that are quick.",
+        ),
+    ] = None,
     trust_plugins: Annotated[
         bool, Option("--trust-plugins", help="Run the local .py files that the results name, for heat maps.")
     ] = False,

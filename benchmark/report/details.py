@@ -22,6 +22,10 @@ from benchmark.text import plural
 
 MOST_CAUSES = 10
 MOST_CONFUSED = 12
+HEAT_MAP_FLOPS = 1.5e12
+"""About 20 seconds of one core. A map takes three times the arithmetic of a prediction."""
+LOADING_FLOPS = 5e10
+"""What loading a model is counted as."""
 
 
 @dataclass
@@ -70,17 +74,22 @@ def describe_entry(row: BoardRow, encode: PlotEncoder) -> EntrySection:
     return section
 
 
-def add_heat_maps(sections: list[EntrySection], most: int, trust_plugins: bool) -> None:
-    """Explain the mistakes of the first `most` entries whose models can be loaded."""
+def add_heat_maps(sections: list[EntrySection], most: int | None, trust_plugins: bool) -> None:
+    """Explain the mistakes of the first `most` entries whose models can be loaded.
+
+    Without `most`, explain the recommended entries, and further ones until `HEAT_MAP_FLOPS` are spent.
+    """
+    drawn, flops = 0, 0.0
     for section in sections:
         if not (section.mistakes and has_weights(section.row)):
             continue
-        if most <= 0:
+        if (flops >= HEAT_MAP_FLOPS and not section.row.recommended) if most is None else drawn >= most:
             section.heat_map_note = "Only the best entries have heat maps. --heat-maps sets how many."
             continue
         try:
             section.mistakes = with_heat_maps(section.row, section.mistakes, trust_plugins)
-            most -= 1
+            drawn += 1
+            flops += LOADING_FLOPS + 3 * section.row.facts["flops"] * len(section.mistakes)
         except UntrustedCodeError as error:
             section.heat_map_note = f"There are no heat maps. {error} --trust-plugins allows that."
         except Exception as error:  # A plugin's code may fail in any way, and the report is still wanted.

@@ -49,7 +49,7 @@ def write_report(
     *,
     force: bool = False,
     most_details: int | None = 100,
-    heat_maps: int = 10,
+    heat_maps: int | None = None,
     trust_plugins: bool = False,
     plots: Path | None = None,
     plot_format: PlotFormat = "png",
@@ -57,9 +57,9 @@ def write_report(
 ) -> list[str]:
     """Write the page, save its plots in the folder `plots`, and return the warnings for the user.
 
-    The best `most_details` entries get a section, and the best `heat_maps` of those get heat maps. Heat maps
-    load an entry's model, which runs a local plugin file only with `trust_plugins`. An earlier report or plot
-    is replaced, but any other file only with `force`.
+    The best `most_details` entries get a section. The best `heat_maps` of those get heat maps, by default as
+    many as are quick to draw. Heat maps load an entry's model, which runs a local plugin file only with
+    `trust_plugins`. An earlier report or plot is replaced, but any other file only with `force`.
     """
     if plot_format not in (formats := get_args(PlotFormat)):
         raise BenchError(f"Plots cannot be saved as '{plot_format}'. {suggest(plot_format, formats)}")

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from benchmark.leaderboard.board import load_board
+from benchmark.report import details
 from benchmark.report.details import EntrySection, add_heat_maps
 from benchmark.report.mistakes import confident_mistakes
 from benchmark.report.page import write_report
@@ -34,7 +35,7 @@ def use_plugin(results, plugin):
     results.write(results.entry_path(entry.id), entry.model_copy(update={"plugin": plugin}))
 
 
-def explained(results, models=("speednet",), most=10, trust_plugins=False):
+def explained(results, models=("speednet",), most=None, trust_plugins=False):
     """For each model, whether its mistakes got heat maps, and the note on why not."""
     rows = {row.entry.model: row for table in load_board([results.root]).tables for row in table.rows}
     sections = [
@@ -52,10 +53,13 @@ def test_every_mistake_of_a_network_and_of_a_probe_has_a_heat_map(results, tmp_p
     assert page.count('class="heat-map"') == page.count('class="mistake"') > 2
 
 
-def test_only_the_best_entries_are_explained(results):
+def test_only_the_best_entries_are_explained(results, monkeypatch):
     first, second = explained(results, ["speednet", "probe"], most=1)
     assert (first, second[0]) == ((True, ""), False)
     assert "--heat-maps" in second[1]
+    monkeypatch.setattr(details, "HEAT_MAP_FLOPS", 0)
+    assert sorted(drawn for drawn, _ in explained(results, ["speednet", "probe"])) == [False, True]
+    assert explained(results, ["speednet", "probe"], most=2) == [(True, "")] * 2
 
 
 def test_a_local_plugin_runs_only_when_it_is_trusted(results, tmp_path):
