@@ -39,8 +39,11 @@ def bench(*words):
     return subprocess.CompletedProcess(words, ending.value.code, out.getvalue(), err.getvalue())
 
 
-def follow(page, folder):
-    """Save the page's titled blocks in `folder`, run the others, and return the Python's variables."""
+def follow(page, folder, small=()):
+    """Save the page's titled blocks in `folder`, run the others, and return the Python's variables.
+
+    `small` holds options that are added to every `bench tune`.
+    """
     variables = {}
     with chdir(folder):
         for language, title, text in _BLOCK.findall((DOCS / page).read_text("utf-8")):
@@ -49,7 +52,7 @@ def follow(page, folder):
             elif language == "sh":
                 for line in text.splitlines():
                     program, *words = shlex.split(line)
-                    done = bench(*words)
+                    done = bench(*words, *(small if words[0] == "tune" else ()))
                     assert (program, done.returncode) == ("bench", 0), f"{line}\n{done.stdout}{done.stderr}"
             elif "benchmark.tune(" in text:
                 done = spawn("-c", text)

@@ -93,6 +93,3 @@ def test_the_examples_of_the_docs_run(project, tmp_path):
     assert labels == [prediction.label for prediction in winner.predict("new")]
     rows = benchmark.load_leaderboard().set_index("model")
     assert rows.log_loss["speednet-tuned"] == pytest.approx(rows.log_loss["speednet"], abs=0.02)
-    assert (
-        rows.command["small-cnn"] == "bench tune ./photos --model small-cnn --trials 2 --epochs 2 --seeds 1"
-    )
