@@ -1,7 +1,5 @@
 """A self-contained web page with the pictures that an audit suspects."""
 
-import base64
-import io
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +8,7 @@ from PIL import Image
 
 from benchmark.data.parallel import Progress, silent
 from benchmark.destination import check_destination, write_file
+from benchmark.inference.inline_images import data_url
 from benchmark.label_audit.suspects import LabelAudit, label_text
 from benchmark.tables import one_line
 
@@ -34,9 +33,7 @@ def write_page(
     for row, at in zip(rows, shown, strict=True):
         # The prepared pixels are square, so the picture gets its own shape back.
         shape = np.ceil(dataset.sizes[at] * SIDE / dataset.sizes[at].max()).astype(int).tolist()
-        content = io.BytesIO()
-        Image.fromarray(pixels[at]).resize(shape, Image.Resampling.BICUBIC).save(content, "jpeg", quality=85)
-        row["picture"] = base64.b64encode(content.getvalue()).decode()
+        row["picture"] = data_url(Image.fromarray(pixels[at]).resize(shape, Image.Resampling.BICUBIC))
     loader = ChoiceLoader([PackageLoader("benchmark.label_audit", ""), PackageLoader("benchmark", "report")])
     templates = Environment(loader=loader, autoescape=True, trim_blocks=True)
     templates.filters |= {"label": label_text, "plain": one_line}

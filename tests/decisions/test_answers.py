@@ -34,7 +34,9 @@ def variant(name, final=None, data=None, **changes):
     model = find_deployed(results, "parts/colours.py")
     changes |= {"id": name, "model": name, "data": model.data.model_copy(update=data)}
     if final:
-        results.write(results.final_path(model.study, name), model.final.model_copy(update=final | {"key": name}))
+        results.write(
+            results.final_path(model.study, name), model.final.model_copy(update=final | {"key": name})
+        )
         changes["finals"] = [name]
     results.write(results.entry_path(name), model.entry.model_copy(update=changes))
 
@@ -58,7 +60,9 @@ def test_predict_and_onnx_apply_the_threshold(project):
     assert any(row["label"] != row["top"][0]["label"] for row in rows)
     outputs = run_onnx("wary", files)
     assert outputs["positive"].tolist() == [row["positive"] for row in rows]
-    assert outputs["probabilities"].max(1) == pytest.approx([r["top"][0]["confidence"] for r in rows], abs=1e-5)
+    assert outputs["probabilities"].max(1) == pytest.approx(
+        [r["top"][0]["confidence"] for r in rows], abs=1e-5
+    )
 
 
 def test_multi_label_answers_use_each_labels_threshold(project):
@@ -67,17 +71,26 @@ def test_multi_label_answers_use_each_labels_threshold(project):
     files = new_pictures(10)
     rows, _ = predict("several", *files, "--top-k", 3)
     for row in rows:
-        assert row["labels"] == [each["label"] for each in row["top"] if each["confidence"] >= limits[each["label"]]]
+        assert row["labels"] == [
+            each["label"] for each in row["top"] if each["confidence"] >= limits[each["label"]]
+        ]
         assert row["label"] == next(iter(row["labels"]), None)
     assert {0, 1, 2} <= {len(row["labels"]) for row in rows} | {0}
-    assert run_onnx("several", files)["labels"].tolist() == [[c in row["labels"] for c in limits] for row in rows]
+    assert run_onnx("several", files)["labels"].tolist() == [
+        [c in row["labels"] for c in limits] for row in rows
+    ]
 
 
 def test_an_ensemble_predicts_and_exports(project):
     single = benchmark.load_model("parts")
     entry, files = single.entry, new_pictures(3)
     member = Member(
-        entry=entry.id, model=entry.model, plugin=entry.plugin, study=entry.study, final=entry.finals[0], weight=0.5
+        entry=entry.id,
+        model=entry.model,
+        plugin=entry.plugin,
+        study=entry.study,
+        final=entry.finals[0],
+        weight=0.5,
     )
     variant("both", final={"members": [member, member], "temperature": 2}, plugin="ensemble")
     pixels = np.stack([single.pixels(file) for file in files])

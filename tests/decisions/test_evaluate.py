@@ -13,7 +13,17 @@ from benchmark.store.results import Results
 from tests.decisions.conftest import save_pictures
 from tests.inference.commands import bench, spawn
 
-SCORES = ("accuracy", "ci_low", "ci_high", "score", "score_low", "macro_f1", "auc", "sensitivity", "specificity")
+SCORES = (
+    "accuracy",
+    "ci_low",
+    "ci_high",
+    "score",
+    "score_low",
+    "macro_f1",
+    "auc",
+    "sensitivity",
+    "specificity",
+)
 CLINIC = "scans"
 
 
@@ -39,7 +49,12 @@ def test_the_own_test_split_gives_the_board_however_it_is_named(project):
         Path("copy", row["label"]).mkdir(parents=True, exist_ok=True)
         shutil.copy(project / "parts" / row["path"], Path("copy", row["label"]))
     parts = project / "parts"
-    for words, overlap in [(["--split", "test"], 0), ([parts, "--split", "test"], 0), ([parts], 400), (["copy"], 0)]:
+    for words, overlap in [
+        (["--split", "test"], 0),
+        ([parts, "--split", "test"], 0),
+        ([parts], 400),
+        (["copy"], 0),
+    ]:
         found = evaluate("parts", *words)
         assert {key: found[key] for key in SCORES} == board_scores("parts")
         assert (found["images"], found["overlap"], found["seeds"]) == (len(tested), overlap, 2)
@@ -47,9 +62,14 @@ def test_the_own_test_split_gives_the_board_however_it_is_named(project):
 
 def test_the_defects_example_meets_its_false_alarm_rate(project):
     rows = read_csv(project / "parts-test.csv")
-    flagged = {good: [row["positive"] == "True" for row in rows if (row["label"] == "good") == good] for good in (True, False)}
+    flagged = {
+        good: [row["positive"] == "True" for row in rows if (row["label"] == "good") == good]
+        for good in (True, False)
+    }
     found = evaluate("parts", "--split", "test")
-    assert (found["sensitivity"], found["specificity"]) == pytest.approx((np.mean(flagged[False]), 1 - np.mean(flagged[True])))
+    assert (found["sensitivity"], found["specificity"]) == pytest.approx(
+        (np.mean(flagged[False]), 1 - np.mean(flagged[True]))
+    )
     assert found["specificity_high"] > 0.95
     assert found["sensitivity"] > 0.8
 
@@ -71,10 +91,14 @@ def test_scores_on_outside_data_are_scikit_learns_for_the_predictions_of_predict
     assert [(row["predicted"], row["positive"]) for row in rows] == [
         (label, str(p.positive)) for label, p in zip(likeliest, predictions, strict=True)
     ]
-    assert found["accuracy"] == pytest.approx(metrics.accuracy_score([row["label"] for row in rows], likeliest))
+    assert found["accuracy"] == pytest.approx(
+        metrics.accuracy_score([row["label"] for row in rows], likeliest)
+    )
     assert found["auc"] == pytest.approx(metrics.roc_auc_score(truth, yes))
     assert found["average_precision"] == pytest.approx(metrics.average_precision_score(truth, yes))
-    assert found["sensitivity"] == pytest.approx(metrics.recall_score(truth, [p.positive for p in predictions]))
+    assert found["sensitivity"] == pytest.approx(
+        metrics.recall_score(truth, [p.positive for p in predictions])
+    )
 
 
 def test_one_image_of_one_class_can_be_scored(project):
@@ -107,7 +131,9 @@ def test_entries_are_compared_in_pairs(project):
     assert lead["difference"] == pytest.approx(first["accuracy"] - second["accuracy"])
     assert (lead["significant"], lead["id"], lead["ci_low"]) == (True, worse.id, -lag["ci_high"])
     assert np.mean([row["correct:swapped"] == "True" for row in read_csv("rows.csv")]) == second["accuracy"]
-    assert "is significant" in " ".join(bench("evaluate", entry.id, worse.id, "new", "--metric", "accuracy").stdout.split())
+    assert "is significant" in " ".join(
+        bench("evaluate", entry.id, worse.id, "new", "--metric", "accuracy").stdout.split()
+    )
 
 
 @pytest.mark.parametrize(

@@ -82,7 +82,11 @@ def test_a_missing_label_of_multi_label_data_is_found():
         lines.append(f"{number}.png,{bits[0] * (number != 3)},{bits[1]},{bits[2]}")
     Path("scenes/labels.csv").write_text("\n".join(lines))
     first = json.loads(bench("audit", "scenes/labels.csv", "--format", "json").stdout)[0]
-    assert (Path(first["path"]).name, first["label"], first["suggested"]) == ("3.png", ["green"], ["green", "red"])
+    assert (Path(first["path"]).name, first["label"], first["suggested"]) == (
+        "3.png",
+        ["green"],
+        ["green", "red"],
+    )
 
 
 @pytest.mark.parametrize(
