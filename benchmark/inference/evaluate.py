@@ -3,14 +3,15 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Literal, cast, get_args
 
 import numpy as np
 
 from benchmark.data.dataset import Dataset, Split, open_unsplit
+from benchmark.data.history import load_splits, seen_images
 from benchmark.data.manifest import TEST, id_keys
 from benchmark.data.parallel import Progress, silent
-from benchmark.data.splits.history import load_splits, seen_images
 from benchmark.errors import BenchError, DataError, suggest
 from benchmark.inference.deployed import Deployed, find_deployed
 from benchmark.inference.evaluation_report import EntryOutputs, EvaluationReport
@@ -53,7 +54,7 @@ def evaluate_entries(
     if not dataset or (split and not options and all(is_of_dataset(m.entry, dataset) for m in models)):
         return _on_own_test_split(models, objective)
 
-    data = open_unsplit(dataset, options, progress)
+    data = _open(models[0], dataset, dict(options or {}), progress)
     wanted = data.manifest.given == TEST if split else np.ones(len(data), bool)
     if not wanted.any():
         raise DataError(f"{data.name} comes with no test split. Leave out --split to use all of its images.")
@@ -89,6 +90,16 @@ def split_arguments(results: Results, words: Sequence[str], optional: bool) -> t
     return (entries, last) if entries else ([last], None)
 
 
+def _open(model: Deployed, dataset: str, options: dict[str, Any], progress: Progress) -> Dataset:
+    """Open the model's own data with the options that it was trained with, or other data with its bands."""
+    entry, path = model.entry, Path(dataset).expanduser()
+    if is_of_dataset(entry, dataset) and (not path.exists() or path.resolve() == Path(entry.dataset_source)):
+        return open_unsplit(entry.dataset_source, options or entry.dataset_options, progress)
+    if (bands := model.final.preprocessing.pixel_format.get("bands")) and path.exists():
+        options.setdefault("bands", bands)
+    return open_unsplit(dataset, options, progress)
+
+
 def _check_classes(model: Deployed, data: Dataset, wanted: Array) -> list[str]:
     """Refuse data that the model cannot be scored on, and return a note on any classes that it lacks."""
     if model.data.multi_label != data.multi_label:
@@ -121,7 +132,7 @@ def _own_test_rows(models: Sequence[Deployed], data: Dataset, wanted: Array, uns
         rows = wanted & np.isin(id_keys(data.ids), id_keys(tested))
     if (unseen & ~rows).any():
         return None
-    split = Split(np.flatnonzero(rows), data.with_pixel_format(first.final.preprocessing.pixel_format))
+    split = Split(np.flatnonzero(rows), data)
     return split.indices if all(m.data.test_fingerprint == split.fingerprint for m in models) else None
 
 
@@ -154,7 +165,10 @@ def _predict(
     from benchmark.inference.classifier import load_classifier
 
     classifier, stored = load_classifier(model, device), model.final.preprocessing
-    prepared = data.with_pixel_format(stored.pixel_format).prepared(stored.stored_size, stored.crop, progress)
+    # The scale is always the model's, but other data may hold the same bands in another order.
+    bands = {key: value for key, value in data.pixel_format.items() if key == "bands" and value}
+    data = data.with_pixel_format(stored.pixel_format | bands)
+    prepared = data.prepared(stored.stored_size, stored.crop, progress)
     pixels = np.load(prepared, mmap_mode="r")
     logits = np.empty((len(rows), len(classifier.classes)), np.float32)
     for start in range(0, len(rows), classifier.batch_size):
