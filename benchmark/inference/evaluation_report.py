@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmark.leaderboard.compare import difference_keys
 from benchmark.leaderboard.eval_set import EvalSet
-from benchmark.leaderboard.evaluation import METRICS, RATES, Evaluation, _decided, answers, evaluate
+from benchmark.leaderboard.evaluation import METRICS, RATES, Evaluation, answers, decided, evaluate
 from benchmark.leaderboard.names import variant_labels
 from benchmark.leaderboard.outputs import Outputs
 from benchmark.leaderboard.stats.uncertainty import ALPHA, Difference, difference, holm
@@ -160,7 +160,7 @@ class EvaluationReport:
         target = Target.of(each.entry)
         probabilities = target.probabilities(outputs.logits[0][ranked])
         if target.positive:
-            columns["positive"] = _decided(outputs, outputs.logits[0], target)[ranked].tolist()
+            columns["positive"] = decided(outputs, outputs.logits[0], target)[ranked].tolist()
             columns["positive_probability"] = target.positive_probability(probabilities).tolist()
         if len(outputs.classes) <= MOST_PROBABILITY_COLUMNS:
             columns |= {
