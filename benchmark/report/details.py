@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from benchmark.errors import StoreError, UntrustedCodeError, describe
+from benchmark.leaderboard.evaluation import RATES
 from benchmark.leaderboard.outputs import Outputs
 from benchmark.leaderboard.render.notes import remarks
 from benchmark.leaderboard.row import BoardRow
@@ -42,7 +43,9 @@ class EntrySection:
     """Small enough to read at a glance, and so perhaps of only the most confused classes."""
     whole_matrix: ConfusionMatrix | None = None
     matrix_plot: Plot | None = None
-    mistakes: list[Mistake] | None = None
+    mistakes: list[Mistake] = field(default_factory=list)
+    flawless: bool = False
+    """Whether the deployed seed got every test image right."""
     heat_map_note: str = ""
     """Why the mistakes have no heat maps."""
     training: list[Plot] = field(default_factory=list)
@@ -109,6 +112,8 @@ def _describe_test(section: EntrySection, outputs: Outputs, encode: PlotEncoder)
     section.ranking = list(ranking_plots(row, outputs, encode))
     classes = ClassResults(row)
     section.classes = [classes.table()]
+    all_right = bool((classes.predicted[0] == classes.labels).all())
+    section.flawless = all_right and all(row.facts[rate] in (None, 1) for rate in RATES)
     if not classes.multi_label:
         section.classes += filter(None, [classes.pairs()])
         section.matrix = whole = classes.matrix(MOST_IN_MATRIX)

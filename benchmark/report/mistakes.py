@@ -37,12 +37,12 @@ class Mistake:
         return data_url(Image.fromarray(self.pixels))
 
 
-def confident_mistakes(row: BoardRow, outputs: Outputs) -> list[Mistake] | None:
-    """Return the stored mistakes, or `None` if the results folder has no pictures for this entry."""
+def confident_mistakes(row: BoardRow, outputs: Outputs) -> list[Mistake]:
+    """Return the stored mistakes, which a results folder may lack."""
     assert row.test_set
     results, tests, final = row.results, row.test_set, (row.entry.study or "", row.entry.finals[0])
     if not (path := results.attachment_path(*final, "mistakes")).exists():
-        return None
+        return []
     kept, said = results.arrays(*final, "mistakes"), results.arrays(*final, "predictions")
     try:
         indexes, truths, twins = kept["index"].tolist(), label_names(tests), set(tests.twins)

@@ -44,8 +44,8 @@ class SearchRecords:
         return next((t.trainings[-1] for t in self.trials if t.number == self.winner and t.trainings), None)
 
     def state(self, trial: Trial) -> str:
-        if trial.error or not trial.trainings or not trial.trainings[-1].validation:
-            return "failed"
+        if trial.error or not trial.trainings:
+            return "failed" if trial.error else "waiting"
         if trial.number == self.winner:
             return "winner"
         return "complete" if trial.trainings[-1].epochs == self.study.recipe.get("epochs") else "pruned"
