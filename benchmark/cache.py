@@ -111,8 +111,8 @@ def require_space(size: int) -> None:
     if not has_space(size):
         free = shutil.disk_usage(cache_folder()).free
         raise DataError(
-            f"The cache in {cache_folder()} needs {units.size(size + SPARE_BYTES)} of free disk space and has "
-            f"{units.size(free)}. {REMEDY}"
+            f"The cache in {cache_folder()} needs {units.size(size + SPARE_BYTES)} of free disk space "
+            f"and has {units.size(free)}. {REMEDY}"
         )
 
 

@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageDraw, ImageEnhance
 
-from benchmark.data.dataset import open_dataset
+from benchmark.data.dataset import open_dataset, open_unsplit
 from benchmark.data.splits.near_duplicates import find_near_duplicates
-from benchmark.data.splits.split import hold_out
+from benchmark.data.splits.split import assign_folds, hold_out
 from benchmark.errors import DataError
 from tests.data.pictures import encoded, homes, labels, noted, scene, scenes, sizes, write
 
@@ -36,6 +36,58 @@ def test_carving_takes_a_fifth_of_each_class_up_to_a_limit(counts, most):
     held = carve(classes, range(len(classes)))
     assert Counter(classes[at] for at in held) == {str(label): round(n / 5) for label, n in enumerate(counts)}
     assert len(carve(classes, range(len(classes)), most)) == min(most, len(held))
+
+
+@quick
+@given(
+    st.lists(st.tuples(st.integers(0, 7), st.integers(0, 30)), min_size=2, max_size=80),
+    st.integers(2, 6),
+    st.booleans(),
+)
+def test_folds_keep_groups_whole_and_none_is_empty(images, k, multi_label):
+    classes, groups = np.array(images).T
+    classes = classes[:, None] & [1, 2, 4] > 0 if multi_label else classes
+    if k > len(set(groups)):
+        with pytest.raises(DataError, match="number of folds"):
+            assign_folds(classes, groups, k)
+        return
+    folds = assign_folds(classes, groups, k)
+    assert set(folds) == set(range(k))
+    assert len(set(zip(groups, folds, strict=True))) == len(set(groups))
+
+
+@quick
+@given(st.lists(st.integers(3, 40), min_size=2, max_size=6), st.integers(2, 6))
+def test_folds_share_each_class_evenly(counts, k):
+    classes = np.random.default_rng(0).permutation(np.repeat(np.arange(len(counts)), counts))
+    folds = assign_folds(classes, np.arange(len(classes)), k)
+    assert max(np.ptp(np.bincount(folds[classes == label], minlength=k)) for label in set(classes)) <= 1
+
+
+def test_each_of_several_labels_gets_its_share():
+    tags = np.random.default_rng(0).random((1000, 4)) < [0.6, 0.3, 0.05, 0.01]
+    held, folds = hold_out(tags, np.arange(1000)), assign_folds(tags, np.arange(1000), 5)
+    for chosen in (held, *(folds == fold for fold in range(5))):
+        assert np.abs(tags[chosen].sum(axis=0) - tags.sum(axis=0) / 5).max() <= 3
+        assert abs(chosen.sum() - 200) <= 10
+
+
+def test_every_image_is_tested_in_one_fold_of_one_array(tmp_path):
+    dataset = open_dataset(
+        str(write(tmp_path, scenes({"train/a": 12, "train/b": 12, "test/a": 3, "test/c": 1})))
+    )
+    folds, whole = dataset.folds(4), dataset.whole()
+    assert sorted(at for fold in folds for at in fold.test.indices) == list(range(28))
+    assert (sizes(whole), whole.classes) == ([23, 5, 0], ["a", "b", "c"])
+    for fold in folds:
+        assert (sum(sizes(fold)), len(fold.test), fold.classes) == (28, 7, whole.classes)
+        assert np.array_equal(fold.labels, dataset.labels)
+        assert fold.prepared(8, None) == dataset.prepared(8, None)
+
+
+def test_any_labelled_images_open_unsplit(tmp_path):
+    dataset = open_unsplit(str(write(tmp_path, scenes({"test/a": 1, "test/b": 1}))))
+    assert (sizes(dataset), dataset.classes) == ([2, 0, 0], ["a", "b"])
 
 
 def test_a_class_of_few_large_groups_is_still_scored():
@@ -122,6 +174,52 @@ def test_a_burst_stays_in_one_split(tmp_path, subjects, shots):
     assert all(len({homes(dataset)[name] for name in burst}) == 1 for burst in bursts)
     assert len(set(dataset.test.groups)) == len(dataset.test) / shots
     assert open_dataset(str(tmp_path), {"group_bursts": False}).audit.bursts == []
+
+
+def test_twins_across_given_splits_are_not_chosen_or_ranked_on(tmp_path):
+    random = np.random.default_rng(0)
+    subjects = {"train": range(20), "val": [0, 20, 21, 22], "test": [1, 20, 30, 31, 32]}
+    files = {
+        f"{split}/{'ab'[at % 2]}/{at}.jpg": shot(at, random) for split in subjects for at in subjects[split]
+    }
+    dataset = open_dataset(str(write(tmp_path, files)))
+    assert sizes(dataset) == [20, 3, 5]
+    assert [dataset.names[at] for at in dataset.validation_twins] == ["val/a/0.jpg"]
+    assert {dataset.test.names[at] for at in dataset.test_twins} == {"test/b/1.jpg", "test/a/20.jpg"}
+    assert noted(dataset, "2 of the 5 test images have a twin", "test/b/1.jpg = train/b/1.jpg")
+    write(tmp_path, {f"test/a/{at}.jpg": shot(at, random) for at in (2, 4)})
+    with pytest.raises(DataError, match=r"4 of the 7 test images .* under half"):
+        open_dataset(str(tmp_path))
+
+
+def test_twins_under_different_labels_stay_together(tmp_path):
+    random = np.random.default_rng(0)
+    files = {f"{label}/{at}.jpg": shot(at, random) for at in range(20) for label in "ab"}
+    dataset = open_dataset(str(write(tmp_path, files)))
+    assert [sorted(same["labels"]) for same in dataset.audit.conflicts] == [["a", "b"]] * 20
+    assert all(len(set(same["splits"])) == 1 for same in dataset.audit.conflicts)
+
+
+def test_a_scene_is_found_at_several_exposures(tmp_path):
+    gains = (0.5, 1, 1.8)
+    for at in range(16):
+        exposures = (ImageEnhance.Brightness(scene(at, (160, 120))).enhance(gain) for gain in gains)
+        write(
+            tmp_path, {f"{at % 2}/{at}-{n}.jpg": encoded(image, "JPEG") for n, image in enumerate(exposures)}
+        )
+    bursts = open_dataset(str(tmp_path)).audit.bursts
+    assert sorted(map(sorted, bursts)) == sorted(
+        [f"{at % 2}/{at}-{n}.jpg" for n in range(3)] for at in range(16)
+    )
+
+
+def test_parts_of_a_few_designs_are_not_twins_but_a_darker_shot_of_one_is():
+    random = np.random.default_rng(0)
+    designs = np.array([scene(seed, (32, 32)).convert("L") for seed in range(6)])
+    parts = designs[np.arange(300) % 6] + random.normal(0, 8, (300, 32, 32))
+    greys = np.concatenate([parts, 0.7 * parts[:5]]).clip(0, 255).round().astype(np.uint8).reshape(305, -1)
+    found = find_near_duplicates(np.pad(greys, ((0, 0), (0, 3))), random.integers(2, size=305)).sets
+    assert (len(set(found)), found[300:].tolist()) == (300, found[:5].tolist())
 
 
 def test_bursts_are_found_among_too_many_images_to_compare_all():

@@ -34,6 +34,7 @@ _UNRELATED = 0.82
 _STEEPNESS = 6
 _CLEARANCE = 0.6
 _ALL_ALIKE = 0.1
+_LARGE_CLUSTER = 12
 _REFERENCES = 256
 _CLASS_PAIRS = 32
 _EXTRA_ROUNDS = 3
@@ -52,8 +53,8 @@ class NearDuplicates(NamedTuple):
 def find_near_duplicates(thumbnails: Thumbnails, classes: Integers) -> NearDuplicates:
     """Search distinct images, which are listed in an order that depends only on their content.
 
-    Any two images may match, whatever their classes. The classes only tell how alike the images of one class
-    usually are. A class of -1 is unknown, which keeps test labels out of the search.
+    Any two images may match, whatever their classes. The classes only help to tell look-alikes from
+    twins. A class of -1 is unknown, which keeps test labels out of the search.
     """
     sets = np.arange(len(thumbnails), dtype=np.int64)
     if len(thumbnails) < 2:
@@ -79,10 +80,8 @@ def find_near_duplicates(thumbnails: Thumbnails, classes: Integers) -> NearDupli
         gap = _by_cluster(np.fmin, ends.ravel(), lengths[~inside].repeat(2), len(sets), 1)[numbers]
         class_spread = _by_cluster(np.fmin, clusters, spread, len(sets), typical)[numbers]
         own = clusters[references] == numbers[:, None]
-        passed = numbers[
-            _are_twins(width, gap, class_spread, _look_alike_distance(to_references[first], own))
-        ]
-        chosen = np.isin(clusters, passed)
+        twins = _are_twins(width, gap, class_spread, _look_alike_distance(to_references[first], own))
+        chosen = np.isin(clusters, numbers[twins & ~_of_mixed_classes(clusters, classes)[numbers]])
         sets[chosen] = np.unique(clusters, return_index=True)[1][clusters[chosen]]
     return NearDuplicates(sets, [label for label, value in spreads.items() if value < _ALL_ALIKE])
 
@@ -96,6 +95,15 @@ def _are_twins(width: Floats, gap: Floats, class_spread: Floats, look_alikes: Fl
     limit = _MAX_DISTANCE * np.minimum(look_alikes / _UNRELATED, 1) ** _STEEPNESS
     close = (width < limit / 4) | ((width < limit.clip(_SAME_SHOT)) & (width < _CLEARANCE * gap))
     return np.asarray(close & (width < _MAX_DISTANCE * (class_spread / _UNRELATED) ** 2))
+
+
+def _of_mixed_classes(clusters: Integers, classes: Integers) -> NDArray[np.bool_]:
+    """Return whether each cluster is large and of several classes, as the parts of one design are."""
+    known, kinds = classes >= 0, max(classes.max(), 0) + 1
+    cells, counts = np.unique(clusters[known] * kinds + classes[known], return_counts=True)
+    commonest = _by_cluster(np.fmax, cells // kinds, counts.astype(np.float32), len(clusters), 0)
+    sizes = np.bincount(clusters[known], minlength=len(clusters))
+    return np.asarray((sizes > _LARGE_CLUSTER) & (sizes - commonest >= np.maximum(3, sizes / 20)))
 
 
 def _links(thumbnails: Thumbnails, classes: list[Integers]) -> tuple[Integers, Floats]:
@@ -143,9 +151,12 @@ def _spread(thumbnails: Thumbnails, images: Integers) -> float:
 
 
 def _look_alike_distance(to_references: Floats, own: NDArray[np.bool_]) -> Floats:
-    """Return, for each cluster, the distance within which the nearest twentieth of the other images lie."""
+    """Return, for each cluster, the distance within which the nearest few of the other references lie.
+
+    That is 12 of them, a twentieth of a full set, and in a small dataset a third of them.
+    """
     ranked = np.sort(np.where(own, 1, to_references), axis=1)
-    return np.asarray(ranked[np.arange(len(ranked)), (~own).sum(axis=1) // 20])
+    return np.asarray(ranked[np.arange(len(ranked)), np.minimum((~own).sum(axis=1) // 3, _REFERENCES // 20)])
 
 
 def _by_cluster(combine: np.ufunc, clusters: Integers, values: Floats, size: int, default: float) -> Floats:
