@@ -13,6 +13,7 @@ from torch import Tensor
 
 from benchmark.api import Recipe
 from benchmark.training.augment.batched import augmented
+from benchmark.training.augment.geometry import LARGE_SIDE
 from benchmark.training.device import autocast, to_device
 from benchmark.training.networks import Normaliser, as_floats, resized
 
@@ -23,8 +24,6 @@ RESIDENT_SHARE = 0.25
 """An array is copied to a GPU if it takes less than this share of the free memory."""
 FEATURE_VALUES = 2**19
 """How many feature values a CPU takes at a time, which is few enough to stay in its cache."""
-SHRINK_FIRST = 1.7
-"""Images stored at this multiple of the training size, or more, are shrunk before they are augmented."""
 
 
 def pass_size(size: int, device: torch.device) -> int:
@@ -155,7 +154,8 @@ class PolicyLoader(Loader):
         if policy.flip == "alternate":
             coins = (self.coins[indices] + epoch % 2 / 2) % 1
         pixels = self.array.take(indices)
-        if pixels.shape[1] >= SHRINK_FIRST * size:
+        # Shrinking first is cheaper. Thumbnails are shrunk last, which lets them shift by less than a pixel.
+        if pixels.shape[1] > min(max(size, LARGE_SIDE), 2 * size):
             pixels = _resized_pixels(pixels, size)
         return augmented(pixels, policy, self.recipe.augment, coins)
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from benchmark.api import Phase, Policy
-from benchmark.training.augment.geometry import shifted, warped
+from benchmark.training.augment.geometry import LARGE_SIDE, shifted, warped
 from benchmark.training.device import to_device
 from benchmark.training.networks import as_floats
 
@@ -74,6 +74,13 @@ def desaturated(images: Tensor, kept: Tensor) -> Tensor:
     grey = to_device(torch.tensor(LUMINANCE), images.device)[:, None].expand(3, 3)
     matrices = grey.lerp(torch.eye(3, device=images.device), kept.view(-1, 1, 1))
     values = images.permute(0, 2, 3, 1)
+    if images.is_cpu and images.shape[-1] >= LARGE_SIDE:
+        import cv2
+
+        result = values.new_empty(values.shape)
+        for source, matrix, destination in zip(values.numpy(), matrices.numpy(), result.numpy(), strict=True):
+            cv2.transform(source, matrix.T, destination)
+        return result.permute(0, 3, 1, 2)
     return (values.flatten(1, 2) @ matrices).view(values.shape).permute(0, 3, 1, 2)
 
 

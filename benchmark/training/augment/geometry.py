@@ -13,7 +13,7 @@ from benchmark.training.device import to_device
 from benchmark.training.networks import as_floats
 
 LARGE_SIDE = 64
-"""From this side on, a CPU shifts images faster one at a time than as a batch."""
+"""From this side on, OpenCV on one image at a time is faster than PyTorch on a whole batch on the CPU."""
 
 
 def warped(pixels: Tensor, matrices: Tensor, edges: str) -> Tensor:
