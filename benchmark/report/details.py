@@ -61,7 +61,11 @@ def anchor(row: BoardRow) -> str:
 
 def describe_entry(row: BoardRow, encode: PlotEncoder) -> EntrySection:
     """Draw whatever can be drawn. A part whose records are damaged is left out and named in `problems`."""
-    section, search = EntrySection(row, remarks(row)), None
+    # The cause of a failure has a place of its own.
+    notes = [
+        note for note in remarks(row) if not (row.entry.error and note.startswith(f"{row.entry.status}:"))
+    ]
+    section, search = EntrySection(row, notes), None
     with noting_damage(section.problems):
         search = _read_search(row)
     grids = [summaries.scores_grid(row), summaries.members_grid(row), summaries.settings_grid(row, search)]

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.transforms import offset_copy
 
 from benchmark.metrics.scores import Array
-from benchmark.report.plots import RIGHT, TOP, canvas, label
+from benchmark.report.plots import RIGHT, TOP, WIDTH, canvas, label
 from benchmark.units import percent
 
 MOST_IN_MATRIX = 120
@@ -69,6 +69,7 @@ class ConfusionMatrix:
         count, right = len(names), np.eye(len(names), dtype=bool)
         side, font = (float(np.clip(0.26 * count, 2.2, 5.6)), 8) if count <= 40 else (0.1 * max(count, 56), 6)
         longest = 0.0085 * font * max(map(len, names))
+        side = max(side, WIDTH - 0.4 - longest - RIGHT)
         upright = longest < side / count
         left, below = 0.4 + longest, 0.48 if upright else 0.4 + longest
         size = side + left + RIGHT, side + below + SCALE_HEIGHT + TOP

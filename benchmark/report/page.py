@@ -10,7 +10,7 @@ from benchmark.destination import check_destination, write_file
 from benchmark.errors import BenchError, suggest
 from benchmark.leaderboard.board import Board
 from benchmark.leaderboard.render.notes import legend
-from benchmark.leaderboard.render.overview import overview_grids
+from benchmark.leaderboard.render.overview import paper_grids
 from benchmark.leaderboard.render.views import id_length, table_grid, threshold_grid
 from benchmark.leaderboard.row import BoardRow
 from benchmark.leaderboard.table import BoardTable
@@ -86,7 +86,7 @@ def write_report(
         datasets=datasets,
         entries=len(rows),
         updated=max((row.entry.updated for row in rows), default=None),
-        overview=overview_grids(board) if board.several_datasets else [],
+        overview=paper_grids(board) if board.several_datasets else [],
         legend=legend(board),
         sections=sections,
         anchors={row.entry.id: anchor(row) for row in sections},

@@ -43,7 +43,7 @@ def table_plots(table: BoardTable, encode: PlotEncoder) -> Iterator[Plot]:
     yield encode(_intervals(table), "intervals", caption if len(table.scored) > 1 else "")
     for cost in COSTS:
         rows = [row for row in table.scored if row.facts[cost] > 0]
-        if len(rows) > 1 and any(cost in row.fronts for row in rows):
+        if len(rows) > 1 and any(cost in row.fronts for row in table.scored):
             caption = "Nothing is both better and cheaper than a model on the Pareto front."
             where = f"Measured on {table.hardware[0]}."
             yield encode(_against_cost(table, rows, cost), cost, caption if cost == "flops" else where)
