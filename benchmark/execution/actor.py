@@ -3,6 +3,7 @@
 import gc
 import os
 import platform
+import sys
 import threading
 import time
 import traceback
@@ -15,6 +16,7 @@ import ray
 
 from benchmark import cache
 from benchmark.errors import BenchError, describe
+from benchmark.execution.allocation import Allocation
 from benchmark.execution.transfer import fetch, this_node
 from benchmark.jobs.job import Job, JobResult
 from benchmark.store.records import Training
@@ -81,15 +83,19 @@ class WorkerActor:
     `card` is the GPU that a private Ray's worker is to use. `file_server` is set on a cluster.
     """
 
-    def __init__(self, gpus: float, device: str | None, card: str | None, driver_node: str, file_server: Any):
+    def __init__(self, allocation: Allocation, card: str | None, driver_node: str, file_server: Any) -> None:
         if card:
             os.environ["CUDA_VISIBLE_DEVICES"] = card
-        self.gpus, self.device, self.file_server = gpus, device, file_server
+        self.device, self.file_server = allocation.device if allocation.gpus else "cpu", file_server
         self.place = Location(this_node(), (card,) if card else tuple(str(gpu) for gpu in ray.get_gpu_ids()))
         self.remote = self.place.node != driver_node
         self.monitors: dict[int, JobMonitor] = {}
         self.thread = ThreadPoolExecutor(1)  # PyTorch keeps its thread pool and settings for each thread.
+        self.bound_cores = _bind_threads(allocation)
         _import_training_code()
+        if self.bound_cores:  # OpenMP binds the thread that loads it, and each that first uses it.
+            os.sched_setaffinity(0, self.bound_cores)
+            self.thread.submit(_start_thread_pool, allocation.cpus).result()
 
     def location(self) -> Location:
         return self.place
@@ -115,6 +121,8 @@ class WorkerActor:
         from benchmark.jobs.perform import perform
         from benchmark.training.device import choose_device
 
+        if self.bound_cores:  # A job that takes timings may start threads that are not OpenMP's.
+            os.sched_setaffinity(0, self.bound_cores if job.exclusive else {min(self.bound_cores)})
         try:
             monitor.heartbeat()
             with cache.in_use() if self.remote else nullcontext():
@@ -122,7 +130,7 @@ class WorkerActor:
                     role: fetch(wanted, self.file_server, monitor.heartbeat) if self.remote else wanted.path
                     for role, wanted in job.inputs.items()
                 }
-                device = choose_device(self.device if self.gpus else "cpu", require_gpu=True)
+                device = choose_device(self.device, require_gpu=True)
                 result = perform(job, files, device, monitor)
                 if self.remote and "snapshot" in files:
                     files["snapshot"].unlink(missing_ok=True)
@@ -142,6 +150,25 @@ class WorkerActor:
             hardware = result.training.hardware.model_copy(update={"node": node, "gpus": [*self.place.gpus]})
             result = replace(result, training=result.training.model_copy(update={"hardware": hardware}))
         return result
+
+
+def _bind_threads(allocation: Allocation) -> set[int]:
+    """If one worker has all the cores, have OpenMP keep each thread on a core of its own. Return the cores.
+
+    That worker keeps all its threads even when another program takes a core, so that its results repeat
+    exactly. Linux would then put two of them on one core, where each spins while it waits for the other.
+    """
+    cores = os.sched_getaffinity(0) if sys.platform == "linux" else set()
+    if allocation.workers > 1 or allocation.gpus or not 1 < allocation.cpus == len(cores):
+        return set()
+    return cores if os.environ.setdefault("OMP_PROC_BIND", "close") == "close" else set()
+
+
+def _start_thread_pool(threads: int) -> None:
+    import torch
+
+    torch.set_num_threads(threads)
+    torch.ones(2**20).exp()
 
 
 def _import_training_code() -> None:

@@ -72,7 +72,7 @@ class Workers:
         # On a private Ray, bench shares out the cores and cards itself.
         cpus, gpus = (0, 0.0) if self.machine else (allocation.cpus, allocation.gpus)
         actor = self._actor_class.options(num_cpus=cpus, num_gpus=gpus, max_concurrency=3).remote(
-            allocation.gpus, allocation.device, card, this_node(), self._file_server
+            allocation, card, this_node(), self._file_server
         )
         self.all.append(Worker(actor, card, actor.location.remote()))
 

@@ -125,7 +125,7 @@ def test_an_exclusive_job_runs_alone_with_the_threads_that_it_asks_for(runtime, 
 
 
 def test_a_cancelled_job_stops_and_keeps_its_worker(runtime, workers, tmp_path):
-    one = Allocation(1, 2, 0, None, 2)
+    one = Allocation(1, 1, 0, None, 1)
     jobs = FakeJob("before"), FakeJob("endless", until=tmp_path / "never"), FakeJob("after")
 
     def cancel_once_it_has_a_snapshot(queue, job):
