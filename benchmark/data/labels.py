@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Literal, TypeAlias
 
@@ -75,6 +75,13 @@ def assign_splits(names: Iterable[str]) -> dict[str, SplitName]:
         assigned |= dict.fromkeys(found.get(chosen, ()), split)
         usual = chosen if split == "train" else usual
     return assigned
+
+
+def is_extra_split(name: str, assigned: Mapping[str, SplitName]) -> bool:
+    """Tell whether a name that `assign_splits` passed over is a further held-out set, such as `test_ood`."""
+    split, others = parse_split(name)
+    is_held_out = split in SPLITS[1:] and name not in assigned
+    return is_held_out and (split in assigned.values() or "ood" in others.split())
 
 
 def clean(text: object) -> str:

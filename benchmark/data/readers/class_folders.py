@@ -12,6 +12,7 @@ from benchmark.data.labels import (
     assign_splits,
     clean,
     in_order,
+    is_extra_split,
     parse_split,
     some,
     split_mentioned,
@@ -25,7 +26,7 @@ from benchmark.data.readers.non_samples import IMAGE_FOLDER
 INNERMOST = "([^/]+)/[^/]+$"
 """The label pattern that takes each image's own folder as its class."""
 
-_TO_PREDICT = re.compile(r"pred(ict(ion)?)?s?|inference|submission|unlabell?ed")
+_TO_PREDICT = re.compile(r"pred(ict(ion)?)?s?|inference|submission")
 _CONTAINER = re.compile(r"(?:image|img|data|dataset|batch|fold|shard|chunk|folder|images part)s?")
 _CODE_SUFFIXES = (".py", ".ipynb")
 
@@ -42,7 +43,7 @@ def innermost_wrapper(tree: Tree) -> Tree:
 
 def read_class_folders(root: Tree, reading: Reading) -> list[ImageFile]:
     """Return the images under `root`, or none if it has no class folders. Stop if its folders are unclear."""
-    classes = _splits_above(root, reading) or _splits_below(root) or _no_splits(root)
+    classes = _splits_above(root) or _splits_below(root) or _no_splits(root)
     labelled = [folder for _, label, folder in classes if label]
     if not labelled:
         return []
@@ -55,23 +56,22 @@ def read_class_folders(root: Tree, reading: Reading) -> list[ImageFile]:
     ]
 
 
-def _splits_above(root: Tree, reading: Reading) -> list[_Class]:
+def _splits_above(root: Tree) -> list[_Class]:
     """Read `train/cat/`. A class may be called `train` too, but then it holds images, not folders."""
     folders = root.image_folders()
     splits = assign_splits(folder.name for folder in folders)
     inner = {folder: _unwrapped(folder) for folder in folders if folder.name in splits}
     if not any(splits[folder.name] == "train" and _holds_classes(inner[folder]) for folder in inner):
         return []
-    unknown = []
-    for folder in folders:
-        split, others = parse_split(folder.name)
-        if folder in inner:
-            if split == "train" and not _holds_classes(inner[folder]):
-                unknown.append(folder)
-        elif split and split != "train" and (split in splits.values() or "ood" in others.split()):
-            reading.leave_out(f"not the {split} split itself", folder.named_images().values(), warn=True)
-        elif not (any(map(_TO_PREDICT.fullmatch, words(folder.name))) or is_unlabelled_folder(folder.name)):
-            unknown.append(folder)
+    unknown = [
+        folder
+        for folder in folders
+        if (
+            splits[folder.name] == "train" and not _holds_classes(inner[folder])
+            if folder in inner
+            else not (is_extra_split(folder.name, splits) or _is_to_predict(folder.name))
+        )
+    ]
     if unknown:
         raise UnclearLayoutError(
             f"Beside the splits {some(splits)}, there are images in {_names(unknown)}.",
@@ -89,6 +89,10 @@ def _splits_above(root: Tree, reading: Reading) -> list[_Class]:
         else:
             classes.append((split, "", parent))
     return classes
+
+
+def _is_to_predict(name: str) -> bool:
+    return any(map(_TO_PREDICT.fullmatch, words(name))) or is_unlabelled_folder(name)
 
 
 def _unwrapped(split: Tree) -> Tree:
@@ -114,6 +118,7 @@ def _splits_below(root: Tree) -> list[_Class]:
         len(folders) < 2
         or len(set(splits.values())) < 2
         or any(folder.images for folder in folders)
+        or all(split_mentioned(folder.name) for folder in folders)
         or any(inner.name not in splits or _holds_classes(_unwrapped(inner)) for _, inner in parts)
     ):
         return []

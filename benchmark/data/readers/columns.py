@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
+from itertools import compress
 from typing import Literal, NamedTuple, TypeAlias
 
 from benchmark.api.datasets import Column
@@ -29,8 +30,9 @@ RowSplit: TypeAlias = SplitName | Literal["other"] | None
 LABEL_PARTS: tuple[Column, ...] = ("label", "labels", "class")
 _TRUE = {"1", "1.0", "1,0", "true", "yes"}
 _FALSE = {"0", "0.0", "0,0", "false", "no", ""}
-_MEASURE = re.compile(
-    r"width|height|size|channels|depth|licen[sc]e|format|fold|kfold|roi.*|[xy](min|max|\d)?|[wh]"
+_NEVER_LABELS = re.compile(
+    r"(image|file)?(width|height|size|channels|depth|format)|k?fold|roi.*|[xy](min|max|\d)?|[wh]"
+    r"|licen[sc]e|author|photographer|annotator|credit|copyright|source|url|camera|date.*|version|notes?"
 )
 
 
@@ -42,12 +44,15 @@ class LabelColumn(NamedTuple):
 
 
 def labels_of(columns: Sequence[LabelColumn], several: bool | None) -> list[list[Label]]:
-    """Return the labels in the tables of one dataset. A table that has none at all stays unlabelled."""
-    cells = [cell for column in columns if any(column.cells) for cell in column.cells]
+    """Return the labels in the tables of one dataset. One that has none, or only -1, is unlabelled."""
+    has_labels = [any(column.cells) and set(column.cells) != {"-1"} for column in columns]
+    cells = [cell for column in compress(columns, has_labels) for cell in column.cells]
     if several is None and columns[0].is_indicators and cells.count(()) > len(cells) / 20:
         several = True  # Rows of zeros are too common to be gaps, so they are images with no class.
     labels = read_labels(cells, columns[0].name, several)
-    return [[labels[cell] for cell in c.cells] if any(c.cells) else [""] * len(c.cells) for c in columns]
+    return [
+        [labels[cell] if has else "" for cell in c.cells] for c, has in zip(columns, has_labels, strict=True)
+    ]
 
 
 class TableColumns:
@@ -132,7 +137,8 @@ class TableColumns:
         return [
             at
             for at, size in sizes.items()
-            if 1 < size <= len(self.table.lines) / 2 and not _MEASURE.fullmatch(plain(self.table.header[at]))
+            if 1 < size <= len(self.table.lines) / 2
+            and not _NEVER_LABELS.fullmatch(plain(self.table.header[at]))
         ]
 
     def label_answers(self) -> list[Answer]:
@@ -209,8 +215,12 @@ class TableColumns:
             if split_named(header[at]) or {"is", "in", "for", "split"} & set(words(header[at]))
         }
         # Among columns of classes, a lone `train` is the vehicle.
-        has_classes = len(self._binary) - len(named) > 1 and self._by_name("label") is None
-        is_class = has_classes and [header[at].lower() for at in named] in (["train"], ["valid"])
+        others = [at for at in self._binary if at not in named]
+        is_class = (
+            [header[at].lower() for at in named] in (["train"], ["valid"])
+            and self._by_name("label") is None
+            and (len(others) > 1 or (len(others) == 1 and self._is_one_hot(self._binary)))
+        )
         return {} if is_class else named
 
     @cached_property
@@ -243,14 +253,16 @@ class TableColumns:
     def _truths(self, at: int) -> list[bool]:
         return [cell.lower() in _TRUE for cell in self.table.text(at)]
 
+    def _is_one_hot(self, flags: Sequence[int]) -> bool:
+        return all(sum(row) == 1 for row in zip(*map(self._truths, flags), strict=True))
+
     def _indicators(self) -> list[int]:
         """Return the columns of 0 and 1, if they are plainly a column for each class."""
         flags = self._flags
         if len(flags) < (2 if self.table.has_header else 3):
             return []
-        is_one_hot = all(sum(row) == 1 for row in zip(*map(self._truths, flags), strict=True))
         rivals = [at for at in self.candidates() if at not in flags and not usual_part(self.table.header[at])]
-        return flags if is_one_hot or not rivals else []
+        return flags if not rivals or self._is_one_hot(flags) else []
 
     def _from_indicators(self, found: Sequence[int]) -> list[Label]:
         for at in found:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmark.api.datasets import Sample
 from benchmark.data.files import Tree, is_clutter, is_image, read_tree
-from benchmark.data.labels import SPLITS, clean_label, likeness, some, split_mentioned
+from benchmark.data.labels import SPLITS, clean_label, likeness, parse_split, some, split_named
 from benchmark.data.readers.class_folders import innermost_wrapper, read_class_folders
 from benchmark.data.readers.columns import LABEL_PARTS
 from benchmark.data.readers.label_cells import is_unlabelled_folder
@@ -26,8 +26,10 @@ from benchmark.data.readers.merging import (
 )
 from benchmark.data.readers.non_samples import without_masks
 from benchmark.data.readers.path_labels import (
+    EXTRA_SPLIT,
     apply_pattern,
     gives_labels,
+    is_in_test_folder,
     label_in_name,
     read_file_names,
     with_path_splits,
@@ -39,6 +41,7 @@ EXPECTED = (
     "bench reads a folder for each class (photos/cat/1.jpg, or photos/train/cat/1.jpg), a table of images "
     "and labels, parquet files, arrays in a .npz file, or a zip or tar of any of those."
 )
+_UNLABELLED_TEST = "the test split has no labels"
 _NEARBY_DEPTH = 4
 _NEARBY_FOLDERS = 20_000
 _NEARBY_SIBLINGS = 20
@@ -87,12 +90,18 @@ def read_folder(tree: Tree, reading: Reading, shown: str) -> Layout:
     if not files:
         raise _no_labels(pictures, listings, shown)
     used = {file.path for file in files}
-    unused = [name for path, name in images.items() if path not in used]
-    held_out = {name for name in unused if "test" in map(split_mentioned, name.split("/")[:-1])}
-    reading.leave_out("test images that are not used or have no labels", [n for n in unused if n in held_out])
-    rest = [name for name in unused if name not in held_out]
-    reason = "no table gives them a label" if from_tables else "outside the class folders"
-    reading.leave_out(reason, rest, warn=len(rest) > len(files) / 10)
+    unused: dict[str, list[str]] = {}
+    for name in (name for path, name in images.items() if path not in used):
+        if any(parse_split(part)[0] in SPLITS[1:] and not split_named(part) for part in name.split("/")[:-1]):
+            reason = EXTRA_SPLIT
+        elif is_in_test_folder(name):
+            reason = _UNLABELLED_TEST
+        else:
+            reason = "no table gives them a label" if from_tables else "outside the class folders"
+        unused.setdefault(reason, []).append(name)
+    for reason, names in unused.items():
+        is_many = reason != _UNLABELLED_TEST and len(names) > len(files) / 10
+        reading.leave_out(reason, names, warn=is_many or reason == EXTRA_SPLIT)
     return _finish(with_listed_parts(files, listings, reading, keep=from_tables), reading)
 
 
@@ -111,7 +120,7 @@ def _labelled(
     columns = label_columns(listings, classes, reading)
     if doubt:
         listed = {path for listing in columns for path in listing.paths}
-        wanted = [p for p, name in images.items() if "test" not in map(split_mentioned, name.split("/")[:-1])]
+        wanted = [path for path, name in images.items() if not is_in_test_folder(name)]
         is_chosen = any(reading.columns.get(part) for part in LABEL_PARTS)
         if not columns or (
             sum(path in listed for path in wanted) < NEARLY_ALL * len(wanted) and not is_chosen
@@ -194,7 +203,7 @@ def _finish(files: Sequence[ImageFile], reading: Reading) -> Layout:
     if reading.label_pattern:
         files = apply_pattern(files, reading.label_pattern)
     if not reading.ignores_splits:
-        files = _without_placeholders(with_path_splits(files))
+        files = _without_placeholders(with_path_splits(files, reading))
     files = _without_unlabelled(files, reading)
     splits = {file.split for file in files}
     is_split = len(splits) > 1 and not reading.ignores_splits

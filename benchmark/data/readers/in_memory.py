@@ -10,7 +10,7 @@ import os
 import re
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import count, islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +27,9 @@ from benchmark.data.readers.layout import Reading
 from benchmark.data.readers.text_table import as_cell
 from benchmark.errors import DataError
 
-_BATCH = 64
+_FIRST_ROWS = 64
+_BATCH_BYTES = 16 << 20
+_PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA")
 _EXPECTED = (
     "Give a path, a DataFrame, a pair of images and labels, a torch dataset, or a dict of those by split, "
     "such as {'train': (x, y), 'test': (x_test, y_test)}."
@@ -41,6 +43,7 @@ def as_source(data: Any, name: str | None = None) -> str:
     if isinstance(data, str | os.PathLike):
         return os.fspath(data)
     parts = data if _is_by_split(data) else {None: data}
+    parts = {split: parts[split] for split in sorted(parts, key=lambda key: split_named(str(key)) != "train")}
     first = next(iter(parts.values()))
     rows = (row | {"split": split} if split else row for split, part in parts.items() for row in _rows(part))
     with (
@@ -48,7 +51,7 @@ def as_source(data: Any, name: str | None = None) -> str:
         tempfile.TemporaryDirectory(dir=cache.claim("inputs", "new").parent, suffix=".partial") as folder,
     ):
         written = Path(folder) / "data.parquet"
-        _write(rows, written)
+        _write(rows, written, has_whole_names=not hasattr(first, "iloc"))
         with written.open("rb") as file:
             key = hashlib.file_digest(file, "sha256").hexdigest()[:16]
         kind = "arrays" if isinstance(first, tuple | list | Mapping) else type(first).__name__
@@ -153,37 +156,45 @@ def _is_picture(value: Any) -> bool:
     return is_encoded or hasattr(value, "getbands") or len(getattr(value, "shape", ())) >= 2
 
 
-def _write(rows: Iterator[_Row], path: Path) -> None:
+def _write(rows: Iterator[_Row], path: Path, has_whole_names: bool) -> None:
+    """`has_whole_names` says that a label with a comma is one name, since a list would be given as a list."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    start = list(islice(rows, _BATCH))
+    start = list(islice(rows, _FIRST_ROWS))
     if not start:
         raise DataError("The dataset has no images.")
-    # `ToTensor` divides bytes by 255. Undoing that gives the very images that their files would give.
-    pictures = {key for row in start for key, cell in row.items() if _is_picture(cell)}
-    divided = {key for key in pictures if all(_is_divided(_plain(row[key])) for row in start)}
-    if not pictures and not any(isinstance(cell, str | os.PathLike | int) for cell in start[0].values()):
-        raise DataError(f"The dataset holds no images. {_EXPECTED}")
-    if "image" in start[0] and getattr(start[0]["image"], "ndim", None) == 1:
+    if getattr(start[0].get("image"), "ndim", None) == 1:
         raise DataError(
             "Each image is a flat row. Reshape them to N × height × width, with or without bands."
         )
-    schema = pa.schema([(key, pa.binary() if key in pictures else pa.string()) for key in start[0]])
+    pictures = {key for row in start for key, cell in row.items() if _is_picture(cell)}
+    # `ToTensor` divides bytes by 255. Undoing that gives the very images that their files would give.
+    divided = {key for key in pictures if all(_is_divided(_plain(row[key])) for row in start)}
+    has_whole_names &= not any(_is_list(row.get("label")) for row in start)
+    features = {"label": {"names": []}} if has_whole_names else {}
+    schema = pa.schema(
+        [(key, pa.binary() if key in pictures else pa.string()) for key in start[0]],
+        metadata={"huggingface": json.dumps({"info": {"features": features}})},
+    )
+    batch: list[_Row] = []
+    size = 0
     with pq.ParquetWriter(path, schema) as writer:
-        for number in count():
-            if not (batch := list(islice(rows, _BATCH)) if number else start):
-                return
-            cells = {
-                key: [
-                    _encoded(row.get(key), key in divided) if key in pictures else _text(row.get(key), key)
-                    for row in batch
-                ]
-                for key in schema.names
-            }
-            table = pa.table(cells, schema)
-            cache.require_space(table.nbytes)
-            writer.write_table(table)
+        for row in chain(start, rows):
+            if has_whole_names and _is_list(row.get("label")):
+                raise DataError("Some labels are lists and others are not. Give a list for every image.")
+            batch.append({key: _encoded(row.get(key), key in divided) for key in pictures})
+            batch[-1] |= {key: _text(row.get(key), key) for key in start[0] if key not in pictures}
+            size += sum(len(cell or "") for cell in batch[-1].values())
+            if size > _BATCH_BYTES:
+                cache.require_space(size)
+                writer.write_table(pa.Table.from_pylist(batch, schema))
+                batch, size = [], 0
+        writer.write_table(pa.Table.from_pylist(batch, schema))
+
+
+def _is_list(label: Any) -> bool:
+    return isinstance(label, list | tuple | set | frozenset) or bool(getattr(label, "ndim", 0))
 
 
 def _is_divided(image: Any) -> bool:
@@ -201,7 +212,11 @@ def _encoded(image: Any, is_divided: bool) -> bytes | None:
         return Path(image).read_bytes()
     buffer = io.BytesIO()
     if hasattr(image, "getbands"):
-        image.save(buffer, "TIFF", **({"exif": image.getexif()} if 274 in image.getexif() else {}))
+        from PIL import ImageOps
+
+        ImageOps.exif_transpose(image).save(
+            buffer, "PNG" if image.mode in _PNG_MODES else "TIFF", compress_level=1
+        )
         return buffer.getvalue()
     array: NDArray[Any] = bands_last(np.asarray(_plain(image)))
     if is_divided:

@@ -28,7 +28,7 @@ def read_layout(path: Path, options: Reading, progress: Progress) -> Layout:
     reading = replace(options, root=root, images=options.images and _images_folder(options.images, root))
     if is_archive or path.is_dir():
         tree = read_tree(root, skip=reading.excludes if reading.exclude else None)
-        tree = _with_archives(tree, tree.has_images(), reading, progress, MAX_NESTED_ARCHIVES - is_archive)
+        tree = _with_archives(tree, _has_data(tree), reading, progress, MAX_NESTED_ARCHIVES - is_archive)
         layout = _read_tree(without_illustrations(tree, reading), reading, str(path), progress)
         if any(UNREADABLE in folder.name for folder in tree.descend()):
             _check_class_names(layout, path)
@@ -72,15 +72,21 @@ def _read_tree(tree: Tree, reading: Reading, shown: str, progress: Progress) -> 
     return read_parquet({path: parquet[path] for path in rows}, reading)
 
 
-def _with_archives(tree: Tree, has_images: bool, reading: Reading, progress: Progress, depth: int) -> Tree:
+def _has_data(tree: Tree) -> bool:
+    """Tell whether a folder holds a dataset outside its archives. A few pictures are no dataset."""
+    if tree.image_count() > 5 or not tree.named_files(ARCHIVE_SUFFIXES) or tree.named_files((".npz",)):
+        return True
+    return any(embedded_images(Path(path)) for path in tree.named_files((".parquet",)))
+
+
+def _with_archives(tree: Tree, has_data: bool, reading: Reading, progress: Progress, depth: int) -> Tree:
     """Show the archives that hold part of the dataset, such as `train.zip` and `test.zip`, as folders."""
-    folders = [_with_archives(folder, has_images, reading, progress, depth) for folder in tree.folders]
+    folders = [_with_archives(folder, has_data, reading, progress, depth) for folder in tree.folders]
     files, names = (
         list(tree.other_files),
         {folder.name for folder in folders} | set(map(file_name, tree.other_files)),
     )
     archives = {Path(file): archive_stem(file) for file in files if file.lower().endswith(ARCHIVE_SUFFIXES)}
-    has_data = has_images or (bool(archives) and bool(tree.named_files((".parquet", ".npz"))))
     closed = []
     for archive, stem in archives.items():
         is_needed = not has_data or split_mentioned(stem) or stem.lower().endswith(TABLE_SUFFIXES)
@@ -92,7 +98,7 @@ def _with_archives(tree: Tree, has_images: bool, reading: Reading, progress: Pro
         skip = reading.excludes if reading.exclude else None
         inner = read_tree(unpacked(archive, progress), f"{tree.prefix}{stem}/", skip)
         reading.mounts[str(inner.path)] = tree.prefix + stem
-        folders.append(_with_archives(inner, inner.has_images(), reading, progress, depth - 1))
+        folders.append(_with_archives(inner, _has_data(inner), reading, progress, depth - 1))
     if closed:
         reading.warnings.append(
             f"These archives were not opened: {clean(some(closed))}. Unpack any that is needed."

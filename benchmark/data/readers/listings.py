@@ -221,9 +221,9 @@ def find_listings(tree: Tree, images: Mapping[str, str], locator: Locator, readi
         )
     for name, problem in lost.items():
         if not listings or _split_of_file(name):
-            raise UnclearLayoutError(
-                str(problem), *problem.answers, Answer(f"go on without {some(lost)}", excluding(lost))
-            )
+            has_other_labels = bool(listings) or sum(bool(folder.images) for folder in tree.descend()) > 1
+            without = Answer(f"go on without {some(lost)}", excluding(lost))
+            raise UnclearLayoutError(str(problem), *problem.answers, *[without] * has_other_labels)
     used = {listing.name for listing in listings}
     if unused := [
         name for name in files.values() if name.lower().endswith(_ALWAYS_TABLES) and name not in used

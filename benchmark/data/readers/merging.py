@@ -12,6 +12,7 @@ from typing import TypeVar
 
 from benchmark.data.labels import Label, clean_label, in_order, likeness, some
 from benchmark.data.readers.columns import LABEL_PARTS, LabelColumn, RowSplit, labels_of
+from benchmark.data.readers.label_cells import UNLABELLED
 from benchmark.data.readers.layout import Answer, ImageFile, Reading, UnclearLayoutError, excluding
 from benchmark.data.readers.listings import Listing
 
@@ -25,7 +26,7 @@ def label_columns(
     """Return the label column of each table that has one. `classes` maps images to their class folders."""
     names = set(classes.values())
     found = {listing: column for listing in listings if (column := listing.columns.labels(names))}
-    if any(reading.columns.get(part) for part in LABEL_PARTS):
+    if any(part in reading.columns for part in LABEL_PARTS):
         return found
     for listing in listings:
         is_new = not any(path in classes for path in listing.paths)
@@ -133,14 +134,17 @@ def files_from_tables(columns: Mapping[Listing, LabelColumn], reading: Reading) 
     listings = sorted(columns, key=lambda listing: -len(listing.paths))
     _check_one_dataset(listings, columns)
     labels: dict[Listing, list[Label]] = {}
-    for name in {column.name for column in columns.values()}:
-        family = [listing for listing in listings if columns[listing].name == name]
+    kinds = {listing: "" if column.is_indicators else column.name for listing, column in columns.items()}
+    for kind in dict.fromkeys(kinds.values()):
+        family = [listing for listing in listings if kinds[listing] == kind]
         found = (
             labels_of([columns[one] for one in family], reading.several_labels)
             if not family[0].is_own
             else [_own_labels(one.columns.table.text(1)) for one in family]
         )
         labels |= zip(family, found, strict=True)
+    if any(isinstance(label, tuple) for found in labels.values() for label in set(found)):
+        labels = {one: list(map(_as_list, found)) for one, found in labels.items()}
     owners = _agreed(listings, labels.__getitem__, "labels")
     files = [
         ImageFile(path, _name(path, cell, found, reading) or f"{one.name} line {line}", label, split)
@@ -151,6 +155,10 @@ def files_from_tables(columns: Mapping[Listing, LabelColumn], reading: Reading) 
         if split != "other" and (path not in owners or owners[path][1].variant == one.variant)
     ]
     return _gather_rows(files, columns[listings[0]].name, reading)
+
+
+def _as_list(label: Label) -> Label:
+    return (label,) if isinstance(label, str) and label not in ("", UNLABELLED) else label
 
 
 def _own_labels(cells: list[str]) -> list[Label]:
@@ -227,7 +235,7 @@ def _agreed(
             first, owner = found.setdefault(path, (value, listing))
             if first != value and owner.variant != listing.variant:
                 answers = []
-                for one in (owner, listing):
+                for one in sorted((owner, listing), key=lambda one: one.variant):
                     kept = [other for other in listings if other.variant == one.variant]
                     dataset = one.file if len(kept) == 1 and what == "labels" else None
                     answers.append(

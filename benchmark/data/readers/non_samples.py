@@ -36,7 +36,7 @@ def without_masks(tree: Tree, reading: Reading) -> Tree:
     There are three signs of one: its name, an image that it pairs with, and its few flat colours. It takes
     two, so that photographs of faces in a class called `mask` stay.
     """
-    families = [*_mask_folders(tree), *_mask_files(tree)]
+    families = [*_mask_folders(tree, tree.image_count()), *_mask_files(tree)]
     if not families:
         return tree
     suspects = {image for images, _ in families for image in images}
@@ -49,7 +49,7 @@ def without_masks(tree: Tree, reading: Reading) -> Tree:
     return tree.without(masks)
 
 
-def _mask_folders(parent: Tree) -> Iterator[tuple[list[str], bool]]:
+def _mask_folders(parent: Tree, total: int) -> Iterator[tuple[list[str], bool]]:
     """Yield the images of each folder that is named as masks are, and whether they pair with other images."""
     for folder in parent.image_folders():
         if _MASK_FOLDER.search(folder.name) and any(map(_MASK_WORD.fullmatch, words(folder.name))):
@@ -57,15 +57,11 @@ def _mask_folders(parent: Tree) -> Iterator[tuple[list[str], bool]]:
             originals = [*parent.images, *(image for other in beside for image in other.all_images())]
             stems, images = set(map(file_stem, originals)), list(folder.all_images())
             paired = sum(bool({stem, _split_tail(stem)[0]} & stems) for stem in map(file_stem, images))
-            is_named = all(_MASK_WORD.fullmatch(word) or word == "ground" for word in words(folder.name))
-            if is_named or not folder.image_folders() or not any(map(_is_mixed, folder.descend())):
-                yield images, is_named and paired > len(images) / 2 and "mask" in folder.name.lower()
-        yield from _mask_folders(folder)
-
-
-def _is_mixed(folder: Tree) -> bool:
-    """Tell whether a folder, such as `Dataset_with_masks`, holds images and masks in folders of their own."""
-    return any(IMAGE_FOLDER.fullmatch(inner.name) for inner in folder.folders)
+            is_sure = paired > len(images) / 2 and words(folder.name) in (["mask"], ["masks"])
+            # A folder such as `scans_with_masks` holds most of the dataset, and is not one of masks.
+            if is_sure or len(images) <= 0.6 * total:
+                yield images, is_sure
+        yield from _mask_folders(folder, total)
 
 
 def _mask_files(tree: Tree) -> Iterator[tuple[list[str], bool]]:
@@ -105,7 +101,7 @@ def _are_flat(images: Sequence[str]) -> bool:
 
 
 def _is_flat(path: str) -> bool:
-    """Tell whether a few exact colours fill an image, or black and white do under the noise of a JPEG."""
+    """Tell whether a few exact colours fill an image, or nearly black and nearly white do."""
     import numpy as np
     from PIL import Image
 
@@ -117,9 +113,8 @@ def _is_flat(path: str) -> bool:
             pixels = np.asarray(small).reshape(64 * 64, -1)
     except (OSError, ValueError, Image.DecompressionBombError):
         return False
-    if _is_jpeg(path):
-        return bool(np.mean((pixels < 24) | (pixels > 231)) > 0.97)
-    return len(np.unique(pixels, axis=0)) <= 32
+    is_black_and_white = np.mean((pixels < 24) | (pixels > 231)) > 0.97
+    return bool(is_black_and_white) or (not _is_jpeg(path) and len(np.unique(pixels, axis=0)) <= 32)
 
 
 def without_illustrations(tree: Tree, reading: Reading) -> Tree:

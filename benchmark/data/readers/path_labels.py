@@ -3,17 +3,22 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from functools import cache
 
-from benchmark.data.labels import SplitName, assign_splits, clean, some, split_named
-from benchmark.data.readers.layout import ImageFile
+from benchmark.data.labels import assign_splits, clean, is_extra_split, some, split_mentioned, split_named
+from benchmark.data.readers.layout import ImageFile, Reading
 from benchmark.errors import DataError
+
+EXTRA_SPLIT = "a further held-out set beside the splits"
 
 _NUMBERED = re.compile(r"([^\W\d_]\D*?)[._ -]*\(?\d+\)?\.\w+")
 _NO_CLASS = re.compile(
     r"img|image|dsc[fn]?|pxl|dji|gopr|p|photo|pic|picture|frame|scan|screenshot|untitled|file|sample|isic",
     re.IGNORECASE,
 )
+
+
+def is_in_test_folder(name: str) -> bool:
+    return "test" in map(split_mentioned, name.split("/")[:-1])
 
 
 def label_in_name(name: str) -> str:
@@ -24,8 +29,8 @@ def label_in_name(name: str) -> str:
 
 def read_file_names(names: Mapping[str, str]) -> list[ImageFile]:
     """Label images by their names. Return none unless those plainly give every training image a class."""
-    files = with_path_splits([ImageFile(path, name, label_in_name(name)) for path, name in names.items()])
-    sizes = Counter(file.label for file in files if file.split != "test")
+    files = [ImageFile(path, name, label_in_name(name)) for path, name in names.items()]
+    sizes = Counter(file.label for file in files if not is_in_test_folder(file.name))
     return files if len(sizes) > 1 and "" not in sizes and sizes.total() >= 3 * len(sizes) else []
 
 
@@ -61,18 +66,24 @@ def _matched(file: ImageFile, match: re.Match[str] | None, regex: re.Pattern[str
     return file._replace(split=split or file.split, group=parts.get("group", file.group))
 
 
-def with_path_splits(files: Sequence[ImageFile]) -> list[ImageFile]:
+def with_path_splits(files: Sequence[ImageFile], reading: Reading) -> list[ImageFile]:
     """Give each image that has no split the one that a folder above it is named for."""
     places = [(file.name.rpartition("/")[0], file.label) for file in files]
     # A folder that gives an image its label is a class, even if it is called `train`.
     parts = {(folder, label): [p for p in folder.split("/") if p != label] for folder, label in set(places)}
     common = set.intersection(*map(set, parts.values())) if parts else set()
     splits = assign_splits({part for found in parts.values() for part in found} - common)
-
-    @cache
-    def split_of(place: tuple[str, str]) -> SplitName | None:
-        return next((splits[part] for part in parts[place] if part in splits), None)
-
+    if any(splits.keys().isdisjoint(found) for found in parts.values()):
+        # Where the splits do not cover everything, `test_tube` is more likely a kind of image.
+        splits = {name: split for name, split in splits.items() if split_named(name)}
     if not splits or not ("train" in splits.values() or any(file.split for file in files)):
         return list(files)
-    return [f if f.split else f._replace(split=split_of(at)) for f, at in zip(files, places, strict=True)]
+    homes = {place: next((splits[p] for p in found if p in splits), None) for place, found in parts.items()}
+    extras = {
+        at for at, found in parts.items() if not homes[at] and any(is_extra_split(p, splits) for p in found)
+    }
+    rows = list(zip(files, places, strict=True))
+    reading.leave_out(
+        EXTRA_SPLIT, [file.name for file, at in rows if at in extras and not file.split], warn=True
+    )
+    return [f if f.split else f._replace(split=homes[at]) for f, at in rows if f.split or at not in extras]

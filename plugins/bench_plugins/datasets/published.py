@@ -6,31 +6,32 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from benchmark import cache
 from benchmark.api.datasets import DatasetPlugin
 from benchmark.errors import DataError, describe
-from benchmark.folders import cache_folder, data_folder
+from benchmark.folders import data_folder
 
 
 class Published(DatasetPlugin):
-    """A well-known dataset, whose carved splits should not depend on a measure of similarity."""
+    """A well-known dataset. It is used as published, with no search for near-duplicates."""
 
     def has_bursts(self) -> bool:
         return False
 
 
 def local_copy(name: str) -> Path | None:
-    """`$BENCH_DATA_DIR/<name>`, if anything is there."""
+    """Return `$BENCH_DATA_DIR/<name>` if anything is there."""
     data = data_folder()
     return data / name if data and any((data / name).glob("[!.]*")) else None
 
 
 def download_folder(name: str) -> Path:
-    return cache_folder() / "downloads" / name
+    return cache.claim("downloads", name)
 
 
 @contextmanager
 def downloading(name: str) -> Iterator[Path]:
-    """The folder to download into, one command at a time."""
+    """Yield the folder to download into, and keep other commands out of it meanwhile."""
     folder = download_folder(name)
     folder.mkdir(parents=True, exist_ok=True)
     try:
