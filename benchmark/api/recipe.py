@@ -151,7 +151,10 @@ class Recipe(Schema):
     adaptive_dropout: AdaptiveDropout | None = None
     balanced_sampling: bool = False
     balanced_loss: bool = False
-    """Add the log of each class's share to its logit while training, so that rare classes count equally."""
+    """Add the log of each class's share to its logit while training, so that rare classes count equally.
+
+    It has no effect beside `balanced_sampling`, which already evens out the classes.
+    """
     frozen: Rate = 0.0
     """The share of the network's layers, from the first on, that keep their weights."""
     start_from_probe: bool = False
@@ -173,7 +176,7 @@ class Recipe(Schema):
         return bool(self.stopping or self.adaptive_dropout)
 
     def stored_size(self, image_size: int) -> int:
-        """The side of the prepared images. Small images are stored as they are, and enlarged in each batch."""
+        """The side of the prepared images. Small images are stored small, and enlarged in each batch."""
         largest = self.decode_size or max(phase.size or self.size for phase in self.phases)
         return min(largest, max(4, round(image_size * (self.crop or 1))))
 

@@ -43,7 +43,7 @@ BROKEN_DEVICE = (
 def choose_device(asked: str | None = None, require_gpu: bool = False) -> torch.device:
     """The device named `asked` (cpu, cuda or mps), or else the first GPU that works, or else the CPU.
 
-    If a device that was asked for does not work, or none does under `require_gpu`, the error gives the cause.
+    If the device that was asked for does not work, or no GPU does under `require_gpu`, the error says why.
     """
     if asked == "cpu":
         return torch.device("cpu")
@@ -78,9 +78,8 @@ def device_problem(kind: str) -> str | None:
             if is_out_of_memory(error):  # The card works, and is full for now.
                 return None
             failure = str(error).partition("\n")[0]
-    return "; ".join(
-        " ".join(str(cause).split()).rstrip(".") for cause in [failure, *(w.message for w in caught)]
-    )
+    causes = [failure, *(str(warning.message) for warning in caught)]
+    return "; ".join(" ".join(cause.split()).rstrip(".") for cause in causes)
 
 
 def allocated_device(gpus: float, asked: str | None = None) -> torch.device:

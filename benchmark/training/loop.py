@@ -131,7 +131,7 @@ class Loop:
         batch, size = timeline.batch, phase.size or self.recipe.size
         epoch, first = divmod(start, timeline.epoch_steps)
         order = self._order(epoch)[first * batch : (first + end - start) * batch]
-        reseed(self.seed, Stream.STEPS, start)  # Afresh each time, so that a snapshot need hold no generator.
+        reseed(self.seed, Stream.STEPS, start)  # So that a snapshot needs no generator's state.
         stepper.train()
         totals = torch.zeros(2, device=device)
         step = start

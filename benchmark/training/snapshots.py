@@ -1,4 +1,4 @@
-"""Nested state as one safetensors file: its tensors as they are, and the rest as JSON."""
+"""Snapshots of a training, as safetensors files that hold the tensors and, as JSON, all other state."""
 
 import json
 from typing import Any

@@ -19,7 +19,7 @@ from benchmark.training.networks import outputs
 from benchmark.training.optim.losses import TrainingLoss
 from benchmark.training.optim.optimisers import make_optimisers
 
-LOSS_SCALING = {"init_scale": 256.0, "growth_interval": 100, "backoff_factor": 0.25}
+LOSS_SCALING: dict[str, Any] = {"init_scale": 256.0, "growth_interval": 100, "backoff_factor": 0.25}
 """For float16. PyTorch starts at 65,536 and skips steps until the scale fits, which a short trial cannot
 afford, so the scale starts low and grows sooner."""
 
@@ -123,9 +123,13 @@ def infer(
     heartbeat: Callable[[], None],
     tta: bool = False,
 ) -> Tensor:
-    """The network's outputs for the inputs at `indices`, on the CPU. The batch halves until it fits in memory."""
+    """The network's outputs for the inputs at `indices`, on the CPU.
+
+    If the device runs out of memory, `batch` is halved until it fits.
+    """
     network.eval()
-    found, done = [], 0
+    found: list[Tensor] = []
+    done = 0
     while done < len(indices) or not found:
         chunk = indices[done : done + batch]
         try:

@@ -91,10 +91,9 @@ def main():
     parser.add_argument("--expert", action="store_true")
     options = parser.parse_args()
     dataset = open_dataset(options.dataset)
-    data = {
-        split: (np.load(dataset.pixels(split, 32, None)), dataset.splits[split].labels)
-        for split in ("train", "validation")
-    }
+    pixels = np.load(dataset.prepared(32, None))
+    splits = {"train": dataset.train, "validation": dataset.validation}
+    data = {name: (pixels[split.indices], split.labels) for name, split in splits.items()}
     trainable = tune.with_parameters(train, data=data, epochs=options.epochs, expert=options.expert)
     space = {
         "lr": tune.loguniform(2e-4, 5e-3),

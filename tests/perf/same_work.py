@@ -2,6 +2,9 @@
 
     BENCH_DATA_DIR=… python -m tests.perf.same_work [--dataset reptiles] [--trials 8] [--epochs 8]
 
+The baselines train in float32. bench is timed in float32, which is like for like, and in its default mixed
+precision, which is bfloat16 where the device has units for it.
+
 bench starts from a cold cache; the baselines find their images decoded. They run in a network namespace with
 loopback alone, as a stock Ray start contacts cloud metadata addresses. That needs Linux, `unshare` and `ip`.
 """
@@ -35,29 +38,26 @@ def trainings(folder):
     ]
 
 
+def show(name, seconds, epochs, best, more=""):
+    print(f"{name:22} {seconds:6.1f} s  {epochs} epochs  best {best:.1%}  {more}", flush=True)
+
+
 def compare(dataset, trials, epochs, extra=()):
+    budget, ours = ["--trials", trials, "--epochs", epochs], {}
+    tune = [*BENCH, "tune", dataset, "--model", "small-cnn", *budget, "--no-prune", "--seeds", 0, *extra]
     with tempfile.TemporaryDirectory() as folder:
-        env = {"BENCH_CACHE_DIR": f"{folder}/cache", "BENCH_RESULTS_DIR": f"{folder}/results"}
-        budget = ["--trials", trials, "--epochs", epochs]
-        ours = timed(
-            [*BENCH, "tune", dataset, "--model", "small-cnn", *budget, "--no-prune", "--seeds", 0, *extra],
-            **env,
-        )[0]
-        runs = trainings(env["BENCH_RESULTS_DIR"])
-        best = max(run.validation.accuracy for run in runs)
-        print(
-            f"bench         {ours:6.1f} s  {sum(len(run.curve) for run in runs)} epochs  best {best:.1%}",
-            flush=True,
-        )
+        for precision, mixed in (("float32", "false"), ("mixed precision", "true")):
+            env = {f"BENCH_{kind}_DIR": f"{folder}/{mixed}/{kind}" for kind in ("CACHE", "RESULTS")}
+            ours[precision] = timed([*tune, "--set", f"mixed_precision={mixed}"], **env)[0]
+            runs = trainings(env["BENCH_RESULTS_DIR"])
+            best = max(run.validation.accuracy for run in runs)
+            show(f"bench, {precision}", ours[precision], sum(len(run.curve) for run in runs), best)
         for name, flags in (("conventional", []), ("expert", ["--expert"])):
             script = Path(__file__).with_name("conventional.py")
             seconds, output = timed([*OFFLINE, sys.executable, script, dataset, *budget, *flags], **env)
             found = json.loads(next(line for line in output.splitlines() if line.startswith('{"epochs"')))
-            print(
-                f"{name:13} {seconds:6.1f} s  {found['epochs']} epochs  best {found['best']:.1%}  "
-                f"bench is {seconds / ours:.2f}× faster",
-                flush=True,
-            )
+            ratios = ", ".join(f"{seconds / took:.2f}× in {precision}" for precision, took in ours.items())
+            show(name, seconds, found["epochs"], found["best"], f"bench is faster by {ratios}")
 
 
 if __name__ == "__main__":

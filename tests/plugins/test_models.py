@@ -10,6 +10,7 @@ import torch
 import torchvision
 
 from bench_plugins.models.timm_models import Dinov2Probe, TimmProbe
+from bench_plugins.networks.checkpoints import read_checkpoint, url_weights
 from bench_plugins.networks.speednet import LeanPool
 from benchmark.api import Task
 from benchmark.errors import PluginError, WeightsError
@@ -17,6 +18,7 @@ from benchmark.registry import load_model
 from tests.support.command import BLOBS, Bench
 from tests.support.jobs import carry_out, make_job, make_setup
 
+TASK = Task(classes=3, train_images=100, image_size=300)
 SCRATCH = {"pretrained": False}
 MODELS = {
     "small-cnn": ({}, 8),
@@ -111,6 +113,31 @@ def test_local_weights_fill_the_body_at_any_size_and_leave_a_new_head(tmp_path, 
     loaded = make_setup(job, files | {"weights": path}).network(0).state_dict()
     assert torch.equal(loaded[body], state[body])
     assert len(loaded[head]) == 3
+
+
+def test_mnasnet_loads_weights_that_carry_no_version(tmp_path):
+    state, path = torchvision.models.mnasnet0_5().state_dict(), tmp_path / "weights.safetensors"
+    safetensors.torch.save_file(state, path)
+    plugin = load_model("torchvision:mnasnet0_5", {})
+    network = plugin.build(TASK, plugin.recipe(TASK))
+    plugin.load(network, path)
+    network.load_state_dict(dict(network.state_dict()))
+    assert torch.equal(network.layers[0].weight, state["layers.0.weight"])
+
+
+def test_vit_h_14_is_built_for_the_size_of_its_weights():
+    plugin = load_model("torchvision:vit_h_14", {})
+    with torch.device("meta"):
+        assert plugin.build(TASK, plugin.recipe(TASK)).image_size == plugin.recipe(TASK).size == 518
+
+
+def test_weights_at_a_url_are_fetched_once_and_unwrapped(tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path / "cache"))
+    torch.save({"state_dict": {"weight": torch.ones(2)}, "epoch": 3}, source := tmp_path / "weights.pth")
+    path = url_weights(source.as_uri())
+    source.unlink()
+    assert url_weights(source.as_uri()) == path
+    assert read_checkpoint(path)["weight"].tolist() == [1, 1]
 
 
 def test_weights_of_another_network_are_refused(tmp_path):

@@ -1,8 +1,8 @@
 """A pretend CUDA card, for machines that have none.
 
-A tensor on the card says that it is on `cuda`, and keeps its numbers in a CPU tensor. So PyTorch and bench take
-their CUDA paths and get real results, while the card refuses operations that mix devices, and records kernel
-launches and waits. It cannot show a missing kernel, or how long anything takes.
+A tensor on the card says that it is on `cuda`, and keeps its numbers in a CPU tensor. So PyTorch and bench
+take their CUDA paths and get real results, while the card refuses operations that mix devices, and records
+kernel launches and waits. It cannot show a missing kernel, or how long anything takes.
 """
 
 import traceback

@@ -23,7 +23,8 @@ class TrainingLoss(nn.Module):
             local_class(recipe.loss.name, nn.Module)(**self.options) if local_file(recipe.loss.name) else None
         )
         self.log_prior: Tensor | None
-        self.register_buffer("log_prior", _log_prior(labels, target) if recipe.balanced_loss else None)
+        adjusted = recipe.balanced_loss and not recipe.balanced_sampling
+        self.register_buffer("log_prior", _log_prior(labels, target) if adjusted else None)
         self.gradient_scale = labels.shape[1] if self.multi_label and self.own is None else 1
         """Binary cross-entropy is reported as a mean over classes but descended as their sum. A logit's
         gradient is then as large as under cross-entropy, so the same rates suit both."""

@@ -101,7 +101,7 @@ def _shaped_like(weight: Tensor, padded: Tensor) -> Tensor:
     rows, columns = _sides(weight)
     corner = padded[:rows, :columns]
     matrix = corner if rows == len(weight) else corner.T
-    return matrix.unflatten(1, (*weight.shape[2:], weight.shape[1])).movedim(-1, 1)
+    return matrix.view(len(weight), *weight.shape[2:], weight.shape[1]).movedim(-1, 1)
 
 
 def orthogonalised(stack: Tensor, dtype: torch.dtype, length: float = 1) -> Tensor:

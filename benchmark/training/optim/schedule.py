@@ -41,7 +41,10 @@ def _between(start: float, end: float, share: float) -> float:
 
 
 class Timeline:
-    """A recipe laid out in steps. Every batch is full: the last of an epoch is topped up from the first."""
+    """A recipe's epochs and phases, counted in steps.
+
+    Every batch is full, because the last one of an epoch is topped up with images from the first.
+    """
 
     def __init__(self, recipe: Recipe, images: int) -> None:
         self.batch = min(recipe.batch_size, images)
@@ -52,7 +55,7 @@ class Timeline:
         self.areas = [(phase.size or recipe.size) ** 2 for phase in recipe.phases]
 
     def share_done(self, step: int) -> float:
-        """Of the work, where a step costs in proportion to its images' area."""
+        """The share of the work that is done, where a step costs in proportion to its images' area."""
         phases = list(zip(pairwise([0, *self.phase_ends]), self.areas, strict=True))
         done = sum(area * max(0, min(step, end) - start) for (start, end), area in phases)
         return done / sum(area * (end - start) for (start, end), area in phases)

@@ -71,7 +71,7 @@ class ProgressiveEfficientNet(Timm):
         )
 
     def space(self, recipe: Recipe) -> Space:
-        # The first phase doubles the dropout, and past 0.5 `augment` has no chance left to raise.
+        # The first phase doubles the dropout, and above an `augment` of 0.5 no chance can grow.
         return super().space(recipe) | {
             "dropout": Dimension(low=0.0, high=max(0.3, recipe.dropout)),
             "augment": Dimension(low=0.0, high=max(0.5, recipe.augment)),

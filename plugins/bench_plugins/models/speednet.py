@@ -13,13 +13,13 @@ if TYPE_CHECKING:
 
 SMALL_TASK, LARGE_TASK = 2_000, 45_000
 SMALLEST_SIZE = 9
-"""What three poolings after the stem need."""
+"""The smallest input that leaves a pixel after the stem and three poolings."""
 HEAD_RATE_PER_IMAGE = 0.00115
 HEAD_DECAY_PER_IMAGE = 1.5e-6
 
 
 def _sized(task: Task, small: float, large: float) -> float:
-    """Between what suits a small task and a large one, on a logarithmic scale."""
+    """Interpolate between a small task's value and a large one's, by the logarithm of the task's size."""
     place = math.log(task.train_images / SMALL_TASK) / math.log(LARGE_TASK / SMALL_TASK)
     return float(small * (large / small) ** min(max(place, 0), 1))
 

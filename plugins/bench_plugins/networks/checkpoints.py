@@ -16,7 +16,7 @@ State = dict[str, Tensor]
 
 
 def url_weights(url: str) -> Path:
-    """The file at `url` in PyTorch's cache, downloaded and checked against the hash in its name if need be."""
+    """The file at `url` in PyTorch's cache, which is downloaded and checked if it is not there yet."""
     path = Path(torch.hub.get_dir(), "checkpoints", url.rpartition("/")[2])
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
