@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmark.errors import BenchError, suggest
+from benchmark.execution.machine import has_home
 
 NEEDED_MODULES = {"tensorboard": ("tensorboardX",), "mlflow": ("mlflow", "sqlalchemy", "alembic")}
 
@@ -21,6 +22,8 @@ def make_loggers(names: Iterable[str], results_folder: Path) -> list[Any]:
             raise BenchError(f"--log {name} needs an extra: pip install 'bench[{name}]'")
     if not names:
         return []
+    if not has_home():
+        raise BenchError("--log needs a home folder, and this user has none. Set HOME.")
     if "mlflow" in names:
         os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")  # It would report its use to its makers.
     from benchmark.execution.trial_loggers import MlflowLogger, TensorBoardLogger

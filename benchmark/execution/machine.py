@@ -59,6 +59,11 @@ class Machine:
         return self._free_cores
 
 
+def has_home() -> bool:
+    """Tell whether the user has a home folder, which a container's user may lack."""
+    return os.path.expanduser("~") != "~"  # noqa: PTH111
+
+
 def _foreign_seconds() -> float:
     """Return the processor time that other programs have used since the machine started."""
     system, me = psutil.cpu_times(), psutil.Process()

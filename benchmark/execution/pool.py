@@ -97,6 +97,8 @@ class Pool:
     def _retry(self, handle: JobHandle, error: Exception) -> None:
         """Start a job again after its worker died, in smaller batches if Ray killed it to free memory."""
         self._drop(handle, kill=True)
+        for worker in self._free_workers():  # If a node died, its idle workers would use up the attempts.
+            self.workers.check(worker)
         if handle.cancelled:
             return
         no_memory = isinstance(error, ray.exceptions.OutOfMemoryError) or "low on memory" in str(error)

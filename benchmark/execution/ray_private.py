@@ -49,9 +49,9 @@ def starting_fast() -> Iterator[None]:
 
 
 @contextmanager
-def keeping_trial_actors() -> Iterator[None]:
-    """For speed only: make Tune keep its actors. One takes seconds to start, and a trial may take less."""
-    with _where_possible(_no_runtime_environment, _keep_idle_actors, _keep_starting_actors):
+def tuning_fast() -> Iterator[None]:
+    """For speed only: spare Tune the seconds that it would spend on starting actors and on imports."""
+    with _where_possible(_no_runtime_environment, _keep_idle_actors, _keep_starting_actors, _no_usage_tags):
         yield
 
 
@@ -81,6 +81,11 @@ def _no_runtime_environment() -> Any:
     import ray
 
     return _replaced(f"{CONTROLLER}:_ActorClassCache", "get", staticmethod(cache(ray.remote)))
+
+
+def _no_usage_tags() -> Any:
+    """Tune imports MLflow and other trackers to name the callbacks in usage statistics, which are off."""
+    return _replaced("ray.air._internal.usage", "tag_callbacks", _do_nothing)
 
 
 def _keep_idle_actors() -> Any:

@@ -21,7 +21,7 @@ from benchmark.errors import BenchError, describe
 from benchmark.execution import ray_private
 from benchmark.execution.allocation import Allocation, Node, Placement
 from benchmark.execution.cleanup import temporary_folder
-from benchmark.execution.machine import Machine
+from benchmark.execution.machine import Machine, has_home
 from benchmark.jobs.queue import JobQueue
 
 if TYPE_CHECKING:
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_AUTO_CONNECT": "0",  # A stray call must never start a Ray with the default settings.
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",  # It prints a stack trace on SIGTERM.
     "RAY_AIR_NEW_OUTPUT": "0",  # Tune's newer output prints a banner even when asked to be silent.
@@ -89,7 +90,7 @@ class Runtime:
         import ray
 
         offers = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        return [Node(*(int(offer.get(key, 0)) for key in ("CPU", "GPU", "memory"))) for offer in offers]
+        return [Node(int(o.get("CPU", 0)), int(o.get("GPU", 0)), int(o.get("memory", 0))) for o in offers]
 
     def start(self, allocation: Allocation) -> None:
         """Start Ray and the workers in the background, so that the caller can read data meanwhile."""
@@ -122,6 +123,8 @@ class Runtime:
             if "ray" in sys.modules and sys.modules["ray"].is_initialized():
                 raise BenchError("Ray is already running in this process. Call ray.shutdown() before bench.")
             self._folder = self._stack.enter_context(temporary_folder())
+            if not has_home():  # Ray cannot be imported without one.
+                os.environ["HOME"] = str(self._folder)
             self._started = self._starter.submit(self._start_ray, allocation)
             self._stack.callback(self._stop_ray)
         return self._started

@@ -45,7 +45,7 @@ def run_with_tune(pool: Pool, folder: Path, callbacks: Sequence[Any]) -> None:
         ),
     )
     try:
-        with ray_private.keeping_trial_actors():
+        with ray_private.tuning_fast():
             tuner.fit()
     except _Stop as stop:
         if stop.__cause__:
@@ -72,7 +72,7 @@ class PoolSearcher(Searcher):  # type: ignore[misc]
             self.working = self.working and pool.step(0)
             while self.working and not (self.live or pool.new_trials):  # Tune has nothing to do meanwhile.
                 self.working = pool.step()
-            if not (self.working or self.live):
+            if not self.working and all(handle.cancelled for handle in self.live.values()):
                 raise _Stop
             if not pool.new_trials or len(self.live) >= pool.workers.allocation.workers:
                 return None

@@ -54,6 +54,10 @@ class Workers:
         self._end(worker)
         self._add()
 
+    def check(self, worker: Worker) -> None:
+        """Have an idle worker answer again before it gets another job."""
+        worker.location, worker.starting = None, worker.actor.location.remote()
+
     def note_started(self, answers: Sequence[Any]) -> None:
         """Mark the workers whose start is among `answers` as ready, and replace those that died starting."""
         for worker in [worker for worker in self.all if not worker.location and worker.starting in answers]:

@@ -145,6 +145,13 @@ def test_stalls_and_deaths_are_transient_and_a_broken_worker_is_replaced(runtime
     assert not psutil.pid_exists(queue.seen("break").pid)
 
 
+def test_workers_that_died_while_idle_cost_a_job_one_attempt(runtime, workers, monkeypatch):
+    monkeypatch.setattr("benchmark.execution.pool.ATTEMPTS", 2)
+    for pid in pids(run(runtime, ListQueue(FakeJob("a"), FakeJob("b")))):
+        os.kill(pid, signal.SIGKILL)
+    assert run(runtime, ListQueue(FakeJob("job"))).results["job"].error is None
+
+
 def test_time_in_which_everything_was_paused_is_no_stall(runtime, workers, tmp_path, monkeypatch):
     monkeypatch.setattr("benchmark.execution.pool.LONGEST_STEP_SECONDS", 0.1)
     pid = run(runtime, ListQueue(FakeJob("probe"))).seen("probe").pid

@@ -12,8 +12,10 @@ import pytest
 
 from benchmark.errors import BenchError
 from benchmark.execution import ray_private
+from benchmark.execution.allocation import Placement
 from benchmark.execution.cleanup import temporary_folder
 from benchmark.execution.loggers import make_loggers
+from benchmark.execution.runtime import Runtime
 from tests.support.command import Bench, wait_for
 
 ENDLESS_TRIAL = """
@@ -82,22 +84,33 @@ def test_the_guard_refuses_a_ray_that_has_changed(monkeypatch, change):
 
 def test_changes_for_speed_apply_to_this_ray_and_step_aside_for_another(monkeypatch):
     from ray._private.node import Node
+    from ray.air._internal import usage
     from ray.tune.execution import tune_controller as tune
 
     parts = [(Node, name) for name in ("start_monitor", "start_log_monitor", "start_ray_processes")]
     parts += [
+        (usage, "tag_callbacks"),
         (tune, "_ObjectCache"),
         (tune._ActorClassCache, "get"),
         (tune.TuneController, "_maybe_reuse_cached_actor"),
     ]
     originals = [getattr(*part) for part in parts]
-    with ray_private.starting_fast(), ray_private.keeping_trial_actors():
+    with ray_private.starting_fast(), ray_private.tuning_fast():
         assert all(getattr(*part) is not original for part, original in zip(parts, originals, strict=True))
     assert [getattr(*part) for part in parts] == originals
     for part in parts:
         monkeypatch.delattr(*part)
-    with ray_private.starting_fast(), ray_private.keeping_trial_actors():
+    with ray_private.starting_fast(), ray_private.tuning_fast():
         assert not any(hasattr(*part) for part in parts)
+
+
+def test_a_user_with_no_home_folder_is_lent_one(monkeypatch):
+    monkeypatch.delenv("HOME")
+    monkeypatch.setattr("pwd.getpwuid", lambda uid: {}[uid])
+    monkeypatch.setattr(Runtime, "_start_ray", lambda *_: Path.home().is_dir())
+    with Runtime(Placement()) as runtime:
+        assert runtime._start(None).result()
+    assert "HOME" not in os.environ
 
 
 def test_a_full_temporary_folder_is_named(monkeypatch):
