@@ -26,7 +26,7 @@ KINDS = {
     "archives": "unpacked archives",
     "downloads": "downloaded datasets",
     "features": "features from frozen backbones",
-    "inputs": "inputs of jobs",
+    "inputs": "inputs of jobs, and data from Python",
 }
 """The subfolders, and what each holds."""
 
@@ -38,8 +38,6 @@ _BOOKKEEPING = ".bench"
 _CONTENT_KEY = re.compile(r"[0-9a-f]{16}")
 _PARTIAL = re.compile(r"\.(.+)\.\w+\.partial")
 _leases: list[Path] = []
-
-in_units = units.size
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Opening a dataset, and the `Dataset` that the rest of bench works with."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -27,7 +27,7 @@ from benchmark.data.manifest import (
     save_manifest,
 )
 from benchmark.data.parallel import Progress, silent, throttled
-from benchmark.data.readers.sources import Source, find_source
+from benchmark.data.readers.sources import CheckedSample, Source, find_source
 from benchmark.data.splits.audit import (
     Audit,
     audit_images,
@@ -56,7 +56,7 @@ __all__ = [
     "open_unsplit",
 ]
 
-INDEX_REVISION = 5
+INDEX_REVISION = 6
 """Raise it when the same source would get another index or manifest."""
 
 PIXELS_REVISION = 1
@@ -186,6 +186,10 @@ class Dataset:
         """The other findings, which need no action."""
         lesser = notes_about(self.manifest, self.assignment, self.audit)
         return [*self._source.notes, *self.manifest.notes, *lesser]
+
+    def samples(self) -> Iterator[CheckedSample]:
+        """Go through the source again, in its own order."""
+        return self._source.items()
 
     def folds(self, k: int) -> list["Dataset"]:
         """Return k divisions of all the images. Each image is in the test split of exactly one."""

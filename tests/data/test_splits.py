@@ -222,6 +222,15 @@ def test_parts_of_a_few_designs_are_not_twins_but_a_darker_shot_of_one_is():
     assert (len(set(found)), found[300:].tolist()) == (300, found[:5].tolist())
 
 
+def test_a_shared_outline_or_pattern_does_not_make_twins():
+    random, (y, x) = np.random.default_rng(0), np.mgrid[:32, :32]
+    discs = [150 * (np.hypot(*(np.array([y, x]).T - random.integers(8, 24, 2)).T) < 5) for _ in range(30)]
+    stripes = [80 + 60 * np.sin((x + y) * random.uniform(0.3, 0.6) + random.uniform(0, 6)) for _ in range(30)]
+    greys = (random.normal(50, 8, (60, 32, 32)) + [*discs, *stripes]).clip(0, 255).astype(np.uint8)
+    found = find_near_duplicates(np.pad(greys.reshape(60, -1), ((0, 0), (0, 3))), np.arange(60) // 30)
+    assert len(set(found.sets)) == 60
+
+
 def test_bursts_are_found_among_too_many_images_to_compare_all():
     random = np.random.default_rng(0)
     coarse = random.integers(256, size=(9000, 8, 8), dtype=np.uint8).repeat(4, axis=1).repeat(4, axis=2)

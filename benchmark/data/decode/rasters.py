@@ -19,7 +19,7 @@ _WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB = range(3)
 _ORIENTATION_TAG, _GDAL_NO_DATA_TAG = 274, 42113
 
 # The loggers would print a line for each odd tag of each file. Faults in the pixels are raised.
-for _name in ("tifffile", "imagecodecs"):
+for _name in ("PIL", "tifffile", "imagecodecs"):
     logging.getLogger(_name).addHandler(logging.NullHandler())
 
 

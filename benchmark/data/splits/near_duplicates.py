@@ -15,6 +15,7 @@ from benchmark.data.splits.groups import connected
 from benchmark.data.splits.similarity import (
     EXACT_SEARCH,
     NEIGHBOURS,
+    SAME_SHOT,
     Floats,
     Thumbnails,
     colours_agree,
@@ -28,8 +29,7 @@ SMALLEST_SIDE = 16
 """In an image smaller than this, too little is left to tell another shot from another subject."""
 
 _MAX_DISTANCE = 0.3
-_SAME_SHOT = 0.003
-_LEVELS = np.geomspace(_SAME_SHOT / 4, _MAX_DISTANCE, 19)
+_LEVELS = np.geomspace(SAME_SHOT / 4, _MAX_DISTANCE, 19)
 _UNRELATED = 0.82
 _STEEPNESS = 6
 _CLEARANCE = 0.6
@@ -77,11 +77,12 @@ def find_near_duplicates(thumbnails: Thumbnails, classes: Integers) -> NearDupli
         numbers, first = np.unique(clusters[linked], return_index=True)
         width = _by_cluster(np.fmax, clusters[pairs[inside, 0]], lengths[inside], len(sets), 1)[numbers]
         ends = clusters[pairs[~inside]]
-        gap = _by_cluster(np.fmin, ends.ravel(), lengths[~inside].repeat(2), len(sets), 1)[numbers]
+        gaps = _by_cluster(np.fmin, ends.ravel(), lengths[~inside].repeat(2), len(sets), 1)
         class_spread = _by_cluster(np.fmin, clusters, spread, len(sets), typical)[numbers]
         own = clusters[references] == numbers[:, None]
-        twins = _are_twins(width, gap, class_spread, _look_alike_distance(to_references[first], own))
-        chosen = np.isin(clusters, numbers[twins & ~_of_mixed_classes(clusters, classes)[numbers]])
+        look_alikes = _look_alike_distance(to_references[first], own)
+        twins = _are_twins(width, gaps[numbers], class_spread, look_alikes)
+        chosen = np.isin(clusters, numbers[twins & ~_are_designs(clusters, classes)[numbers]])
         sets[chosen] = np.unique(clusters, return_index=True)[1][clusters[chosen]]
     return NearDuplicates(sets, [label for label, value in spreads.items() if value < _ALL_ALIKE])
 
@@ -93,17 +94,22 @@ def _are_twins(width: Floats, gap: Floats, class_spread: Floats, look_alikes: Fl
     compression causes. A cluster near that limit must also stand clear, as look-alikes shade into each other.
     """
     limit = _MAX_DISTANCE * np.minimum(look_alikes / _UNRELATED, 1) ** _STEEPNESS
-    close = (width < limit / 4) | ((width < limit.clip(_SAME_SHOT)) & (width < _CLEARANCE * gap))
+    close = (width < limit / 4) | ((width < limit.clip(SAME_SHOT)) & (width < _CLEARANCE * gap))
     return np.asarray(close & (width < _MAX_DISTANCE * (class_spread / _UNRELATED) ** 2))
 
 
-def _of_mixed_classes(clusters: Integers, classes: Integers) -> NDArray[np.bool_]:
-    """Return whether each cluster is large and of several classes, as the parts of one design are."""
+def _are_designs(clusters: Integers, classes: Integers) -> NDArray[np.bool_]:
+    """Return whether each cluster is the items of one design, rather than one item shot many times.
+
+    Such a cluster is large, and either mixes classes or is most of a class.
+    """
     known, kinds = classes >= 0, max(classes.max(), 0) + 1
     cells, counts = np.unique(clusters[known] * kinds + classes[known], return_counts=True)
-    commonest = _by_cluster(np.fmax, cells // kinds, counts.astype(np.float32), len(clusters), 0)
+    shares = counts / np.bincount(classes[known])[cells % kinds]
+    commonest, share = (_by_cluster(np.fmax, cells // kinds, of, len(clusters), 0) for of in (counts, shares))
     sizes = np.bincount(clusters[known], minlength=len(clusters))
-    return np.asarray((sizes > _LARGE_CLUSTER) & (sizes - commonest >= np.maximum(3, sizes / 20)))
+    mixed = sizes - commonest >= np.maximum(3, sizes / 20)
+    return np.asarray((sizes > _LARGE_CLUSTER) & (mixed | (share > 0.5)))
 
 
 def _links(thumbnails: Thumbnails, classes: list[Integers]) -> tuple[Integers, Floats]:

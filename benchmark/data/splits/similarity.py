@@ -15,10 +15,15 @@ if TYPE_CHECKING:
 SIDE = 32
 THUMBNAIL_BYTES = SIDE * SIDE + 3
 NEIGHBOURS = 6
+SAME_SHOT = 0.003
+"""The distance that a change of exposure or compression alone causes."""
 
 _MAX_SHIFT = 3
 _OUTLINE_AGREEMENT = 0.65
 _EXPOSURE_CHANGE = 10
+_FAINT_ALLOWANCE = 0.07
+_FLAT = 0.15
+_SELF_SIMILAR = 0.9
 _BATCH = 512
 _LEAF = 2048
 _TREES = 4
@@ -144,20 +149,41 @@ def _with_histogram(greys: Floats, models: Floats) -> Floats:
 
 
 def _distances(ones: Floats, others: Floats) -> Floats:
+    one, other = _detail(ones), _detail(others)
+    found = 1 - _correlations(one, other, 0.5).max(axis=(1, 2))
+    if not (close := found < 0.5).any():
+        return np.asarray(found)
+    # One strong outline, such as a lid's, can carry the correlation. So the faint detail must agree too.
+    one, other = _levelled(one[close]), _levelled(other[close])
+    faint = 1 - _correlations(one, other, 0.01).max(axis=(1, 2))
+    # Stripes match themselves when shifted, and so any stripes like them. Only the very same shot counts.
+    shifted = _correlations(one, one, 0.01)
+    shifted[:, 1:-1, 1:-1] = 0
+    stripes = (shifted.max(axis=(1, 2)) > _SELF_SIMILAR) & (faint > SAME_SHOT)
+    found[close] = np.where(stripes, 0.5, np.maximum(found[close], faint - _FAINT_ALLOWANCE))
+    return np.asarray(found)
+
+
+def _levelled(details: Floats) -> Floats:
+    """Bring each part of the detail to the same contrast, unless it is flat."""
+    return np.asarray(details / np.sqrt(_COARSE @ details**2 @ _COARSE.T + _FLAT))
+
+
+def _correlations(ones: Floats, others: Floats, least_variance: float) -> Floats:
+    """Return each pair's correlation at every shift. `least_variance` keeps blank images from matching."""
     shifts, side = 2 * _MAX_SHIFT + 1, SIDE - 2 * _MAX_SHIFT
     # With the centre of one image laid in a blank frame, a shift is an offset into the other's flat pixels.
-    centres, details = np.zeros_like(ones), np.ascontiguousarray(_detail(others))
-    centres[:, :side, :side] = _detail(ones)[:, _MAX_SHIFT:-_MAX_SHIFT, _MAX_SHIFT:-_MAX_SHIFT]
+    centres, others = np.zeros_like(ones), np.ascontiguousarray(others)
+    centres[:, :side, :side] = ones[:, _MAX_SHIFT:-_MAX_SHIFT, _MAX_SHIFT:-_MAX_SHIFT]
     flat = centres.reshape(len(ones), -1)[:, : (side - 1) * SIDE + side]
-    shape, strides = (len(ones), shifts, shifts, flat.shape[1]), (*details.strides, details.itemsize)
-    products = np.vecdot(flat[:, None, None], as_strided(details, shape, strides))
+    shape, strides = (len(ones), shifts, shifts, flat.shape[1]), (*others.strides, others.itemsize)
+    products = np.vecdot(flat[:, None, None], as_strided(others, shape, strides))
     offsets = np.arange(SIDE) - np.arange(shifts)[:, None]
-    windows = ((offsets >= 0) & (offsets < side)).astype(np.float32)
-    floor = 0.5 * side**2  # it keeps blank images from matching on rounding noise
-    energies = (windows @ details**2 @ windows.T).clip(floor) * np.vecdot(flat, flat).clip(floor)[
+    windows, floor = ((offsets >= 0) & (offsets < side)).astype(np.float32), least_variance * side**2
+    energies = (windows @ others**2 @ windows.T).clip(floor) * np.vecdot(flat, flat).clip(floor)[
         :, None, None
     ]
-    return np.asarray(1 - (products / np.sqrt(energies)).max(axis=(1, 2)))
+    return np.asarray(products / np.sqrt(energies))
 
 
 def _blur(width: float) -> Floats:
