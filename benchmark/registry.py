@@ -90,6 +90,18 @@ def load_model(name: str, options: Mapping[str, Any]) -> "ModelPlugin":
     return load_plugin("model", ModelPlugin, name, options)  # type: ignore[type-abstract]
 
 
+def model_class(name: str) -> "type[ModelPlugin]":
+    """Return the class of the model plugin called `name`, which may be a local file."""
+    from benchmark.api import ModelPlugin
+
+    found: type[ModelPlugin] = (
+        local_class(name, ModelPlugin)
+        if local_file(name)
+        else _installed_class("model", name.partition(":")[0], ModelPlugin)
+    )
+    return found
+
+
 def local_class(name: str, base: type[Any]) -> Any:
     """The subclass of `base` that `file.py:Class` names. `file.py` is enough if it defines only one."""
     match = _LOCAL.fullmatch(name)
@@ -111,6 +123,7 @@ def local_class(name: str, base: type[Any]) -> Any:
     return fitting[match["name"]]
 
 
+@cache  # A process runs the code that it first imported, and a local file gets a new class when it changes.
 def source_hash(cls: type[Any]) -> str:
     """A hash of the module that defines `cls`, and of the modules of its own package that it imports."""
     module = sys.modules[cls.__module__]

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
@@ -13,6 +14,7 @@ from benchmark.api import Dimension
 from benchmark.api.schema import Schema
 from benchmark.errors import BenchError, suggest
 from benchmark.store.records import Objective
+from benchmark.text import fraction
 
 MAX_BYTES, MAX_VALUES, MAX_DEPTH = 1_000_000, 100_000, 30
 UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
@@ -31,22 +33,44 @@ def seconds(text: Any) -> float:
     return total
 
 
+def _measure(what: str, example: str, units: dict[str, float]) -> Callable[[Any], float]:
+    """Return a parser for a number with one of `units`."""
+
+    def parse(text: Any) -> float:
+        match = re.fullmatch(r"(\d+\.?\d*|\.\d+)\s*(\S*)", str(text).strip().lower())
+        if not (match and match[2] in units and float(match[1])):
+            raise ValueError(f"'{text}' is not {what} above 0. Write it like {example}")
+        return float(match[1]) * units[match[2]]
+
+    return parse
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str | int) else value
+
+
 def _as_text(value: Any) -> Any:
     return str(value) if type(value) is int else value
 
 
 Duration = Annotated[float, BeforeValidator(seconds)]
 Name = Annotated[str, BeforeValidator(_as_text), Field(min_length=1)]
+Share = Annotated[float, BeforeValidator(lambda value: fraction(value, "A rate"))]
+Milliseconds = Annotated[float, BeforeValidator(_measure("a latency", "5ms", {"ms": 1, "s": 1000}))]
+_BYTES = {"b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
+Bytes = Annotated[float, BeforeValidator(_measure("a size", "20MB", _BYTES))]
+Names = Annotated[tuple[Name, ...], BeforeValidator(_as_list)]
 Search = dict[str, Dimension | None]
 
 
 class Limits(Schema):
-    """What is left out falls back to the next wider budget."""
+    """A budget as it is written. What it leaves out is taken from the next wider budget."""
 
     trials: Annotated[int, Field(ge=0, le=100_000)] | None = None
     epochs: Annotated[float, Field(gt=0, le=100_000)] | None = None
     seeds: Annotated[int, Field(ge=0, le=1000)] | None = None
     prune: bool | None = None
+    refit: bool | None = None
     time: Duration | None = None
 
 
@@ -61,7 +85,7 @@ class SuiteBudget(Limits):
         )
 
 
-class Item(Schema):
+class SuiteItem(Schema):
     """A dataset or a model, which may be written as its plugin's name alone."""
 
     plugin: Name
@@ -74,7 +98,7 @@ class Item(Schema):
         return {"plugin": values} if isinstance(values, str | int) else values
 
 
-class ModelItem(Item):
+class ModelItem(SuiteItem):
     recipe: dict[str, Any] = Field(default_factory=dict)
     search: Search = Field(default_factory=dict)
     budget: SuiteBudget = Field(default_factory=SuiteBudget)
@@ -82,7 +106,8 @@ class ModelItem(Item):
     @property
     def label(self) -> str:
         """Its name on a leaderboard, where a local file appears without its folder."""
-        return self.name or re.sub(r"^.*[/\\](?=[^/\\]+\.py(:\w+)?$)", "", self.plugin)
+        short = re.sub(r"^.*[/\\](?=[^/\\]+\.py(:\w+)?$)", "", self.plugin)
+        return self.name or re.sub(r"^(\w+)\.py:\1$", r"\1", short)
 
     @field_validator("budget")
     @classmethod
@@ -93,13 +118,21 @@ class ModelItem(Item):
 
 
 class Suite(Schema):
-    datasets: Annotated[tuple[Item, ...], Field(min_length=1)]
+    datasets: Annotated[tuple[SuiteItem, ...], Field(min_length=1)]
     models: tuple[ModelItem, ...] = ()
-    """With none, bench picks some for each dataset."""
+    """With none, bench screens the plugins' candidates on each dataset."""
+    candidates: Names = ()
+    """Further models to screen, such as local files."""
     recipe: dict[str, Any] = Field(default_factory=dict)
     search: Search = Field(default_factory=dict)
     budget: SuiteBudget = Field(default_factory=SuiteBudget)
     objective: Objective | None = None
+    folds: Annotated[int, Field(ge=2, le=100)] | None = None
+    positive: Names = ()
+    recall: Share | None = None
+    false_alarms: Share | None = None
+    max_latency: Milliseconds | None = None
+    max_size: Bytes | None = None
     seed: NonNegativeInt = 0
     stall_timeout: Duration = 600.0
     snapshot_interval: Duration = 60.0
@@ -112,10 +145,12 @@ class Suite(Schema):
         return [items] if isinstance(items, str | int | dict) else items
 
     @model_validator(mode="after")
-    def _names_differ(self) -> Self:
+    def _is_consistent(self) -> Self:
         labels = [model.label for model in self.models]
         if twice := [label for label in labels if labels.count(label) > 1]:
             raise ValueError(f"the model '{twice[0]}' is listed twice. Give each its own name:")
+        if self.recall is not None and self.false_alarms is not None:
+            raise ValueError("one threshold cannot set both recall and false_alarms. Give one of them")
         return self
 
 
@@ -140,9 +175,13 @@ def read_suite(path: Path) -> Suite:
         values = read_yaml(path.read_bytes(), str(path))
     except OSError as error:
         raise BenchError(f"Cannot read {path}: {error.strerror}.") from None
+    return parse_suite(values, str(path))
+
+
+def parse_suite(values: Any, where: str) -> Suite:
     if not isinstance(values, dict):
-        raise BenchError(f"{path} is not a suite, which needs at least `datasets:` and a list of them.")
-    return Suite.parse({key: value for key, value in values.items() if value is not None}, str(path))
+        raise BenchError(f"{where} is not a suite, which needs at least `datasets:` and a list of them.")
+    return Suite.parse({key: value for key, value in values.items() if value is not None}, where)
 
 
 def read_yaml(source: bytes | str, where: str) -> Any:

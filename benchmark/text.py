@@ -1,6 +1,7 @@
 """Small pieces of text that several commands read or write."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 
 from benchmark.errors import BenchError
 
@@ -20,3 +21,12 @@ def key_values(texts: Iterable[str], option: str, example: str) -> dict[str, str
             raise BenchError(f"Write {option} as KEY=VALUE, such as {example}, not '{text}'.")
         pairs[key.strip()] = value
     return pairs
+
+
+def fraction(value: str | float, option: str) -> float:
+    """Read a share that is written like `95%` or `0.95`."""
+    text = str(value).strip().replace(",", ".")
+    with suppress(ValueError):
+        if 0 <= (share := float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)) <= 1:
+            return round(share, 12)
+    raise BenchError(f"{option} must be a share from 0 to 1, written like 95% or 0.95, not '{value}'.")

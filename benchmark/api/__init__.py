@@ -1,7 +1,7 @@
 """All that a plugin imports."""
 
 from benchmark.api.datasets import DatasetPlugin, FileDataset, Sample
-from benchmark.api.models import ModelPlugin, Task
+from benchmark.api.models import Candidate, ModelPlugin, Task
 from benchmark.api.probe import Probe
 from benchmark.api.recipe import (
     AdaptiveDropout,
@@ -17,6 +17,7 @@ from benchmark.api.space import Dimension, Space
 
 __all__ = [
     "AdaptiveDropout",
+    "Candidate",
     "DatasetPlugin",
     "Dimension",
     "FileDataset",

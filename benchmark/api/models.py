@@ -1,9 +1,10 @@
 """The contract of a model plugin."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from benchmark.api.plugin import Plugin
 from benchmark.api.recipe import Recipe
@@ -25,6 +26,21 @@ class Task:
     """Whether an image may have any number of the classes."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class Candidate:
+    """A variant of a model that bench may screen when the user names no model."""
+
+    name: str
+    """What the leaderboard calls it."""
+    options: dict[str, Any] = field(default_factory=dict)
+    recipe: dict[str, Any] = field(default_factory=dict)
+    """Changes to the plugin's own recipe."""
+    family: str = ""
+    """The first candidate of each family is tried first, and the rest only if that one does well."""
+    milliseconds: float = 10
+    """Roughly what one image takes on one CPU core: for a probe's features, or for one epoch of a training."""
+
+
 class ModelPlugin(Plugin):
     """A network, with its default recipe and search space. Only `build` is required."""
 
@@ -32,7 +48,8 @@ class ModelPlugin(Plugin):
     def build(self, task: Task, recipe: Recipe) -> "nn.Module":
         """A network from normalised N×3×size×size images to N×classes logits, using `recipe.dropout`.
 
-        If `recipe.probe` is set, its outputs serve as features instead, and may have any width.
+        If `recipe.probe` is set, its outputs serve as features instead. They may have any width, and may
+        be a list of tensors, such as one for each of several layers.
         """
 
     def recipe(self, task: Task) -> Recipe:
@@ -45,6 +62,15 @@ class ModelPlugin(Plugin):
             "dropout": Dimension(low=0.0, high=max(0.5, recipe.dropout)),
             "augment": Dimension(low=0.0, high=1.0),
         }
+
+    @classmethod
+    def candidates(cls, task: Task, gpu: bool) -> Sequence[Candidate]:
+        """The variants to screen when the user names no model. A subclass does not inherit them."""
+        return ()
+
+    def pending_download(self) -> str | None:
+        """What `weights` would download, in words for the user, or `None` if it needs no download."""
+        return None
 
     def weights(self) -> Path | None:
         """The file of pretrained weights, fetched if need be, or `None` for a model trained from scratch.

@@ -7,10 +7,11 @@ from typing import Any
 
 from benchmark.authoring.findings import Finding, attempt
 from benchmark.data.dataset import Dataset, open_dataset
-from benchmark.data.labels import count, some
+from benchmark.data.labels import some
 from benchmark.data.parallel import silent
 from benchmark.data.readers.sources import find_source, signature
 from benchmark.errors import PluginError
+from benchmark.text import plural
 
 STRAY_COPIES = 0.005
 """The share of held-out images that may have a copy in another split. Published datasets have a few."""
@@ -40,7 +41,7 @@ def _is_repeatable(name: str, options: Mapping[str, Any]) -> None:
 def _is_readable(dataset: Dataset) -> None:
     if skipped := dataset.audit.skipped:
         reasons = some(f"{image['path']} ({image['reason']})" for image in skipped)
-        raise PluginError(f"{count(len(skipped), 'image')} cannot be used: {reasons}.")
+        raise PluginError(f"{plural(len(skipped), 'image')} cannot be used: {reasons}.")
 
 
 def _labels_in_range(dataset: Dataset) -> str:
@@ -53,7 +54,7 @@ def _splits_disjoint(dataset: Dataset) -> str:
     across = [
         " = ".join(same["paths"][:3]) for same in dataset.audit.duplicates if len(set(same["splits"])) > 1
     ]
-    leak = f"Identical images are in two splits in {count(len(across), 'case')}: {some(across, 2)}."
+    leak = f"Identical images are in two splits in {plural(len(across), 'case')}: {some(across, 2)}."
     if len(across) > STRAY_COPIES * (len(dataset.validation) + len(dataset.test)):
         raise PluginError(leak)
     return (

@@ -1,30 +1,22 @@
 """A model resolved just as a run would resolve it, for looking at rather than for training."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, cast
 
 from benchmark.api import Task
 from benchmark.data.dataset import Dataset
-from benchmark.planning.entry_spec import EntrySpec
-from benchmark.registry import anchored
+from benchmark.planning.entry_spec import EntrySpec, Problem
 
 
 def draft(dataset: Dataset, model: str, options: Mapping[str, Any], recipe: Mapping[str, Any]) -> EntrySpec:
+    changes = ((recipe, "recipe"),)
     return EntrySpec(
-        dataset=dataset,
-        dataset_name="",
-        dataset_options={},
+        problem=Problem(dataset=dataset),
         name=model,
-        plugin=anchored(model, Path()),
+        plugin=model,
         options=dict(options),
-        changes=((recipe, "recipe"),),
-        search={},
-        objective="accuracy",
-        prune=True,
-        seed=0,
-        folder=Path(),
+        changes=changes,
         where=model,
     )
 
@@ -32,6 +24,9 @@ def draft(dataset: Dataset, model: str, options: Mapping[str, Any], recipe: Mapp
 def imagined(task: Task) -> Dataset:
     """A dataset with no images, which has only what a model may know of one."""
     facts = SimpleNamespace(
-        classes=range(task.classes), train=range(task.train_images), image_size=task.image_size
+        classes=range(task.classes),
+        train=range(task.train_images),
+        image_size=task.image_size,
+        multi_label=task.multi_label,
     )
     return cast(Dataset, facts)

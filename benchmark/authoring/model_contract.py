@@ -50,7 +50,7 @@ def model_findings(name: str, options: Mapping[str, Any], task: Task | None) -> 
 
 def _on_each(title: str, check: Callable[["_Subject"], None], subjects: list["_Subject"]) -> Finding:
     for subject in subjects:
-        task, found = subject.spec.task, attempt(title, partial(check, subject))
+        task, found = subject.spec.problem.task, attempt(title, partial(check, subject))
         if not found.passed:
             where = f"With {task.classes} classes of {task.image_size} px images"
             return Finding(title, False, f"{where}: {found.detail}")
@@ -79,7 +79,7 @@ class _Subject:
         for size in self.sizes:
             inputs = _images(IMAGES, size)
             if not self.recipe.probe:
-                check_outputs(network, inputs, self.spec.task.classes)
+                check_outputs(network, inputs, self.spec.problem.task.classes)
                 continue
             with torch.no_grad():
                 features = network(inputs)
@@ -104,7 +104,7 @@ class _Subject:
     def trains(self) -> None:
         network = self._network().train()
         stepper = Stepper(network, self.recipe, CPU, None)
-        labels = torch.arange(IMAGES) % self.spec.task.classes
+        labels = torch.arange(IMAGES) % self.spec.problem.task.classes
         before = [parameter.detach().clone() for parameter in network.parameters()]
         loss, _ = stepper.accumulate(_images(IMAGES, self.sizes[0]), labels, self.recipe.phases[0])
         stepper.update(1)
@@ -137,7 +137,7 @@ class _Subject:
         recipe = self.recipe.model_copy(update={"size": self.sizes[0]})
         state = safetensors.torch.load(save_weights(FromPixels(self._network(), recipe)))
         reseed(0, Stream.WEIGHTS)
-        fresh = placed(self.spec.default.plugin.build(self.spec.task, self.recipe), CPU)
+        fresh = placed(self.spec.default.plugin.build(self.spec.problem.task, self.recipe), CPU)
         try:
             load_weights(state, FromPixels(fresh, recipe))
         except PluginError:
@@ -150,7 +150,7 @@ class _Subject:
         """As a training starts with it, but with no layer at zero, behind which nothing would show."""
         model = self.spec.model(settings or {})
         reseed(0, Stream.WEIGHTS)
-        network = model.plugin.build(self.spec.task, model.recipe)
+        network = model.plugin.build(self.spec.problem.task, model.recipe)
         if not isinstance(network, nn.Module):
             raise PluginError(f"build() must return an nn.Module, not {type(network).__name__}.")
         if model.weights:

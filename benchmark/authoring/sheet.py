@@ -13,13 +13,16 @@ from benchmark.authoring.draft import draft
 from benchmark.data.dataset import Dataset, Progress
 from benchmark.destination import check_destination, write_file
 from benchmark.errors import BenchError
-from benchmark.planning.shortlist import shortlist
+from benchmark.planning.candidates import gather_offers
+from benchmark.planning.entry_spec import Problem
 from benchmark.tables import one_line
-from benchmark.training.loaders import Rows, image_loader
+from benchmark.training.loaders import IndexedArray, image_loader
 from benchmark.training.seeds import Stream, reseed
 
 FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG"}
 IMAGES, VIEWS = 12, 7
+SMALL_IMAGES = 96
+"""With no model named, smaller images are shown for a network trained from scratch, and others for a probe."""
 SMALLEST_CELL, GAP, LINE = 112, 4, 20
 
 
@@ -30,20 +33,33 @@ def write_sheet(
     if file.suffix.lower() not in FORMATS:
         raise BenchError(f"A contact sheet's name must end in .png or .jpg, which {file} does not.")
     check_destination(file, force)
-    model = model or shortlist(dataset, gpu=False)[0][0]
     changes = {} if augment is None else {"augment": augment}
-    recipe = draft(dataset, model, {}, changes).default.recipe
-    path = dataset.pixels("train", recipe.stored_size(dataset.image_size), recipe.crop, progress)
+    if model:
+        recipe = draft(dataset, model, {}, changes).default.recipe
+    else:
+        offers = gather_offers(
+            Problem(dataset=dataset).task, False, lambda _: None, changes=[(changes, "--augment")]
+        )
+        is_small = dataset.image_size < SMALL_IMAGES
+        offer = min(offers, key=lambda offer: offer.is_probe == is_small)
+        model, recipe = offer.name, offer.model.recipe
+    path = dataset.prepared(recipe.stored_size(dataset.image_size), recipe.crop, progress)
     reseed(0, Stream.STEPS)
     # A probe's views have one strength, and its `augment` is the chance that a view is used.
     strength, chance = (0.5, recipe.augment) if recipe.probe else (recipe.augment, 1)
-    loader = image_loader(Rows([path], torch.device("cpu")), recipe.model_copy(update={"augment": strength}))
+    loader = image_loader(
+        IndexedArray(path, dataset.train.indices, torch.device("cpu")),
+        recipe.model_copy(update={"augment": strength}),
+    )
     chosen = _across_classes(dataset)
     columns = [loader.eval_batch(chosen, recipe.size)]
     for epoch in range(VIEWS):
         varied = torch.rand(len(chosen), 1, 1, 1) < chance
         columns.append(torch.where(varied, loader.train_batch(chosen, recipe.size, epoch), columns[0]))
-    labels = [dataset.classes[label] for label in dataset.train.labels[chosen.numpy()]]
+    labels = [
+        ", ".join(dataset.classes[at] for at in (np.flatnonzero(label) if dataset.multi_label else [label]))
+        for label in dataset.train.labels[chosen.numpy()]
+    ]
     title = (
         f"{dataset.name} for {model}: {recipe.size} px, augment {recipe.augment:g}. First column: as scored."
     )
@@ -55,7 +71,7 @@ def write_sheet(
 
 def _across_classes(dataset: Dataset) -> Tensor:
     """One image of each class before a second of any."""
-    labels = torch.from_numpy(dataset.train.labels)
+    labels = torch.tensor(dataset.train.labels.argmax(1) if dataset.multi_label else dataset.train.labels)
     members = [
         (labels == label).nonzero()[:IMAGES, 0].tolist()
         for label in torch.randperm(len(dataset.classes))[:IMAGES]

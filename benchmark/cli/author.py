@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 from benchmark.cli.console import printable, tell, write
-from benchmark.errors import BenchError
+from benchmark.text import key_values
 
 
 def new(
@@ -45,10 +45,8 @@ def check(
     from benchmark.authoring.checks import findings
     from benchmark.suite import read_yaml
 
-    if malformed := [text for text in option or [] if "=" not in text]:
-        raise BenchError(f"Write --option as KEY=VALUE, such as width=64, not '{malformed[0]}'.")
-    pairs = (text.partition("=") for text in option or [])
-    options = {key.strip(): read_yaml(value, f"--option {key}") for key, _, value in pairs}
+    pairs = key_values(option or (), "--option", "width=64")
+    options = {key: read_yaml(value, f"--option {key}") for key, value in pairs.items()}
     failed = False
     for finding in findings(kind, name, options):
         detail = f": {finding.detail}" if finding.detail else ""

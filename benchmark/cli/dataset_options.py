@@ -14,7 +14,7 @@ def _option(name: str, metavar: str, text: str) -> Any:
 
 ColumnOption = Annotated[
     list[str] | None,
-    _option("--column", "PART=NAME", "A table's image, label, split or group column. Repeatable."),
+    _option("--column", "PART=NAME", "A table's image, label, labels, class, split or group column."),
 ]
 ImagesOption = Annotated[Path | None, _option("--images", "DIR", "The folder that holds a table's images.")]
 ExcludeOption = Annotated[
@@ -24,7 +24,7 @@ LabelPatternOption = Annotated[
     str | None, _option("--label-pattern", "REGEX", "Take each label from this pattern's group in the path.")
 ]
 BandsOption = Annotated[
-    str | None, _option("--bands", "4,3,2", "The bands to show as red, green and blue, or one for grey.")
+    str | None, _option("--bands", "4,3,2", "The bands for red, green and blue, or one for grey, from 1.")
 ]
 
 
@@ -38,7 +38,7 @@ def dataset_options(
     """Return the options that were given, as a suite would write them."""
     options = {
         "columns": key_values(column or (), "--column", "label=breed"),
-        "images": images and str(images.expanduser().absolute()),
+        "images": images and str(images.expanduser().absolute() if images.expanduser().exists() else images),
         "exclude": exclude,
         "label_pattern": label_pattern,
         "bands": bands and bands.split(","),

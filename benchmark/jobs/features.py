@@ -2,19 +2,18 @@
 
 from typing import Any
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from benchmark.jobs.setup import Setup
-from benchmark.training.device import autocast
-from benchmark.training.loaders import image_loader
+from benchmark.errors import PluginError
+from benchmark.jobs.context import JobContext
+from benchmark.jobs.feature_files import ChunkInfo, pack_features
+from benchmark.jobs.work import Extract
+from benchmark.training.device import autocast, low_precision
+from benchmark.training.loaders import IndexedArray, image_loader
 from benchmark.training.seeds import Stream, reseed
-from benchmark.training.stepper import infer, pass_size
-
-_backbones: dict[str, nn.Module] = {}
+from benchmark.training.stepper import infer
 
 
 class LinearAsConvolution(TorchFunctionMode):
@@ -31,41 +30,31 @@ class LinearAsConvolution(TorchFunctionMode):
         return func(*args, **(kwargs or {}))
 
 
-def backbone(setup: Setup) -> nn.Module:
-    """The job's frozen network. A worker keeps the last one, since all of an entry's jobs need it."""
-    job = setup.job
-    weights = job.inputs["weights"].key if "weights" in job.inputs else None
-    key = repr((job.plugin, job.plugin_source, job.options, job.task, job.recipe.size, weights))
-    if key not in _backbones:
-        _backbones.clear()
-        _backbones[key] = setup.network(seed=0).eval().requires_grad_(False)
-    return _backbones[key]
+def extract_features(work: Extract, context: JobContext) -> bytes:
+    """Return the content of a file of features."""
+    recipe, device, total = work.model.recipe, context.device, len(work.rows)
+    backbone, augmented = context.backbone(work.model), work.view_seed is not None
+    stopwatch = context.stopwatch()
+    reseed(work.view_seed or 0, Stream.VIEWS)
+    pixels = IndexedArray(context.path(work.pixels), work.rows, device)
+    loader = image_loader(pixels, recipe.model_copy(update={"augment": 0.5}))
 
+    def inputs(positions: Tensor) -> Tensor:
+        context.monitor.heartbeat(int(positions[0]) / total)
+        if augmented:
+            return loader.train_batch(positions, recipe.size, epoch=0)
+        return loader.eval_batch(positions, recipe.size)
 
-def extract(
-    setup: Setup, split: str, exact: bool, micro_batch: int | None = None, limit: int | None = None
-) -> NDArray[np.float32]:
-    """The features of a split, or of `job.views` augmented views of it.
-
-    `exact` keeps to float32, so that `bench predict` reproduces the predictions on any device.
-    """
-    job, recipe, network = setup.job, setup.recipe, backbone(setup)
-    reseed(job.seed, Stream.VIEWS)
-    loader = image_loader(setup.rows(split), recipe.model_copy(update={"augment": 0.5}))
-    total = job.views or min(len(loader), limit or len(loader))
-
-    def inputs(rows: Tensor) -> Tensor:
-        first = int(rows[0])
-        setup.monitor.heartbeat(first / total)
-        if job.views:
-            return loader.train_batch(rows % len(loader), recipe.size, epoch=first // len(loader))
-        return loader.eval_batch(rows, recipe.size)
-
-    batch = min(pass_size(recipe.size, setup.device), micro_batch or total)
-    with autocast(setup.device, not exact), LinearAsConvolution():
-        tta = recipe.tta and not job.views
-        return (
-            infer(network, inputs, torch.arange(total), batch, setup.monitor.heartbeat, tta)
-            .flatten(1)
-            .numpy()
-        )
+    batch, tta = (
+        min(loader.chunk_size(recipe.size), context.micro_batch or total),
+        recipe.tta and not augmented,
+    )
+    # Some networks overflow in float16, and are then run again in float32.
+    for reduced in (True, False) if low_precision(device) and not work.exact else (False,):
+        with autocast(device, reduced), LinearAsConvolution():
+            features = infer(backbone, inputs, torch.arange(total), batch, context.monitor.heartbeat, tta)
+        if features.isfinite().all():
+            return pack_features(
+                features.numpy(), ChunkInfo(work.rows, backbone.widths, stopwatch(), reduced)
+            )
+    raise PluginError(f"The features of {work.model.plugin} are not finite.")

@@ -1,107 +1,101 @@
-"""Carrying out a job, whatever goes wrong in it."""
+"""Carrying out a job on a worker. Whatever goes wrong in it becomes part of its result."""
 
 import gc
-import platform
 import time
-from contextlib import suppress
-from functools import cache
-from importlib.metadata import version
+import traceback
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import torch
-from safetensors import SafetensorError
-from torch import nn
 
-from benchmark.errors import describe
-from benchmark.jobs.features import backbone, extract
-from benchmark.jobs.job import TRAIN_SAMPLE, Job, JobResult
-from benchmark.jobs.setup import Setup, UnusableError
+from benchmark.errors import describe_with_location
+from benchmark.jobs.context import JobContext, UnusableError, release_backbones
+from benchmark.jobs.features import extract_features
+from benchmark.jobs.fit_head import HeadFitter, release_features
+from benchmark.jobs.fit_network import NetworkFitter
+from benchmark.jobs.fitting import Fitter
+from benchmark.jobs.job import Job, JobResult
+from benchmark.jobs.latency import export_onnx, time_model
+from benchmark.jobs.screen import screen
 from benchmark.jobs.timing import measure
-from benchmark.metrics.scores import score
-from benchmark.training.cost import count_parameters, measure_cost
-from benchmark.training.device import is_out_of_memory
-from benchmark.training.loop import DivergedError, Loop
+from benchmark.jobs.work import (
+    ExportOnnx,
+    Extract,
+    Fit,
+    FitHead,
+    FitNetwork,
+    Measure,
+    Screen,
+    TimeModel,
+    Work,
+)
+from benchmark.training.device import is_device_broken, is_out_of_memory
+from benchmark.training.loaders import release_arrays
+from benchmark.training.loop import DivergedError
 from benchmark.training.monitor import Monitor
-from benchmark.training.networks import FlatFeatures, FromPixels, ProbeModel
-from benchmark.training.saved import save_backbone, save_weights
-from benchmark.training.stepper import probabilities
 
-LIBRARIES = ("bench", "torch", "torchvision", "timm", "albumentations", "numpy", "pillow")
+FITTERS: dict[type[Fit], type[Fitter[Any]]] = {FitNetwork: NetworkFitter, FitHead: HeadFitter}
 
 
 def perform(job: Job, files: dict[str, Path], device: torch.device, monitor: Monitor) -> JobResult:
-    started = time.perf_counter()
-    torch.set_flush_denormal(True)  # A dying training otherwise slows a CPU many times over.
+    """`files` holds this machine's path for each of the job's inputs."""
+    started, used = time.perf_counter(), time.process_time()
+    torch.set_flush_denormal(True)  # Otherwise a training whose weights die out slows a CPU many times over.
     torch.backends.cudnn.benchmark = True
     torch.backends.cudnn.allow_tf32 = False  # What is left in float32 is left there to be reproducible.
     try:
-        outcome = _within_memory(job, files, device, monitor)
+        result = _within_memory(job, JobContext(files, device, monitor, job.micro_batch))
     except DivergedError as error:
-        outcome = JobResult(error=str(error), diverged=True)
+        result = JobResult(error=str(error), diverged=True)
     except (Exception, SystemExit) as error:
-        outcome = JobResult(error=describe(error), unusable=isinstance(error, UnusableError))
-    outcome.seconds = time.perf_counter() - started
-    return outcome
+        result = JobResult(
+            error=describe_with_location(error),
+            traceback=traceback.format_exc(),
+            unusable=isinstance(error, UnusableError),
+            broke_device=is_device_broken(error),
+        )
+    finally:
+        torch.set_flush_denormal(False)
+    result.seconds, result.processor_seconds = time.perf_counter() - started, time.process_time() - used
+    return result
 
 
-def _within_memory(job: Job, files: dict[str, Path], device: torch.device, monitor: Monitor) -> JobResult:
+def make_fitter(work: Fit, context: JobContext) -> Fitter[Any]:
+    return FITTERS[type(work)](work, context)
+
+
+def _within_memory(job: Job, context: JobContext) -> JobResult:
     """Try the job in ever smaller micro-batches until it fits."""
-    micro_batch = job.micro_batch
     while True:
         try:
-            return _attempt(Setup(job, dict(files), device, monitor), micro_batch)
+            result = _carry_out(job.work, context)
         except (RuntimeError, MemoryError) as error:
-            tried = micro_batch or min(job.recipe.batch_size, job.task.train_images)
+            tried = context.micro_batch or job.batch_size
             if not is_out_of_memory(error) or tried <= 2:
                 raise
-            micro_batch = max(2, tried // 2)
+            context = replace(context, micro_batch=max(2, tried // 2))
+        else:
+            if result.speed and context.micro_batch:  # It did not fit whole, so it must not share a card.
+                result.speed = replace(result.speed, memory=1.0)
+            return result
+        release_backbones()
+        release_features()
         gc.collect()
-        torch.cuda.empty_cache()
+        release_arrays()
 
 
-def _attempt(setup: Setup, micro_batch: int | None) -> JobResult:
-    job = setup.job
-    if job.kind == "measure":
-        return JobResult(speed=measure(setup, micro_batch))
-    if job.kind == "features":
-        split = next(name for name in ("train", "validation", "test") if name in setup.files)
-        return JobResult(features=extract(setup, split, split == "test", micro_batch))
-    loop = setup.loop(micro_batch)
-    if "snapshot" in setup.files:
-        with suppress(SafetensorError):  # A damaged snapshot costs only its time.
-            loop.restore(setup.files["snapshot"].read_bytes())
-    outcome = JobResult(training=loop.run())
-    if job.kind == "final":
-        _finish(setup, loop, outcome)
-    elif not job.recipe.probe:
-        outcome.parameters = count_parameters(loop.stepper.network)
-    return outcome
-
-
-def _finish(setup: Setup, loop: Loop, outcome: JobResult) -> None:
-    assert outcome.training
-    size, stepper, heartbeat = outcome.training.size, loop.stepper, setup.monitor.heartbeat
-    outcome.test = probabilities(stepper, setup.loader("test"), size, heartbeat, exact=True)
-    if not np.isfinite(outcome.test).all():
-        raise DivergedError("The network's outputs stopped being finite.")
-    sample = torch.randperm(len(loop.train.labels))[:TRAIN_SAMPLE]
-    seen = probabilities(stepper, loop.train.loader, size, heartbeat, exact=False, indices=sample)
-    outcome.train = score(seen, loop.train.labels[sample].numpy())
-    whole = stepper.network
-    if setup.recipe.probe:
-        whole = nn.Sequential(backbone(setup), nn.Flatten(), stepper.network)
-    if setup.job.deploy:
-        outcome.weights = save_weights(
-            ProbeModel([FromPixels(FlatFeatures(backbone(setup)), setup.recipe)], stepper.network)
-            if setup.recipe.probe
-            else FromPixels(whole, setup.recipe.model_copy(update={"size": size})).to(setup.device)
-        )
-        outcome.backbone = save_backbone(backbone(setup)) if setup.recipe.probe else None
-    outcome.cost = measure_cost(loop, whole, size)
-    outcome.parameters, outcome.versions = outcome.cost.parameters, _versions()
-
-
-@cache
-def _versions() -> dict[str, str]:
-    return {"python": platform.python_version(), **{name: version(name) for name in LIBRARIES}}
+def _carry_out(work: Work, context: JobContext) -> JobResult:
+    match work:
+        case Fit():
+            return make_fitter(work, context).run()
+        case Measure():
+            return JobResult(speed=measure(lambda: make_fitter(work.fit, context).make_loop(), context))
+        case Extract():
+            return JobResult(output=extract_features(work, context))
+        case Screen():
+            return JobResult(ridge_scores=screen(work, context))
+        case ExportOnnx():
+            return JobResult(output=export_onnx(work, context))
+        case TimeModel():
+            return JobResult(latency=time_model(work, context))

@@ -1,90 +1,103 @@
-"""An entry as planned: its model resolved for its dataset, and the key of its study."""
+"""An entry as planned: a model on a dataset, its search space, and the key of its study."""
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from benchmark.api import Dimension, ModelPlugin, Recipe, Task
+from benchmark.api import Dimension, Task
 from benchmark.api.recipe import merged, nested
 from benchmark.data.dataset import Dataset
-from benchmark.errors import BenchError, PluginError, suggest
-from benchmark.jobs.job import REVISION, Input
-from benchmark.registry import anchored, load_model, local_class, local_file, source_hash
-from benchmark.store.keys import key_of, key_of_file
-from benchmark.store.records import Objective, Settings, Study
+from benchmark.errors import BenchError, suggest
+from benchmark.jobs.work import REVISION
+from benchmark.metrics.targets import Target
+from benchmark.planning.model import Model, resolve_model
+from benchmark.registry import local_class, local_file
+from benchmark.store.keys import key_of
+from benchmark.store.records import Bounds, Decision, Objective, Settings, Study
 
 OPTIONS = "options"
 NOT_SEARCHABLE = ("epochs", "tta")
+RANKING_OBJECTIVES = ("auc", "average_precision")
 
 
-@dataclass(frozen=True)
-class Model:
-    """A plugin with every setting decided."""
+@dataclass(frozen=True, kw_only=True)
+class Problem:
+    """A dataset and the question that is asked of it. All the entries on the dataset share it."""
 
-    plugin: ModelPlugin
-    recipe: Recipe
-
-    @property
-    def options(self) -> dict[str, Any]:
-        return self.plugin.model_dump(mode="json")
-
-    @cached_property
-    def weights(self) -> Input | None:
-        path = self.plugin.weights()
-        return file_input(Path(path).absolute()) if path else None
-
-
-@dataclass(frozen=True)
-class EntrySpec:
     dataset: Dataset
-    dataset_name: str
-    dataset_options: dict[str, Any]
-    name: str
-    plugin: str
-    options: dict[str, Any]
-    changes: tuple[tuple[Mapping[str, Any], str], ...]
-    """Recipe overrides, widest first, each with where it was written."""
-    search: dict[str, Dimension | None]
-    objective: Objective
-    prune: bool
-    seed: int
-    folder: Path
-    """What relative paths start from."""
-    where: str
-    epochs: float | None = None
-    """The budget's length, if not the recipe's."""
-
-    @property
-    def label(self) -> str:
-        return f"{self.dataset_name}/{self.name}"
+    name: str = ""
+    options: dict[str, Any] = field(default_factory=dict)
+    objective: Objective = "accuracy"
+    decision: Decision | None = None
+    """The positive classes and the rate to meet. Each entry chooses its own thresholds."""
+    bounds: Bounds | None = None
+    is_fold: bool = False
+    """The dataset is one division of a cross-validation, and shares its features with the others."""
 
     @property
     def task(self) -> Task:
         data = self.dataset
-        return Task(classes=len(data.classes), train_images=len(data.train), image_size=data.image_size)
+        return Task(
+            classes=len(data.classes),
+            train_images=len(data.train),
+            image_size=data.image_size,
+            multi_label=data.multi_label,
+        )
+
+    @property
+    def target(self) -> Target:
+        positive = self.decision.positive if self.decision else []
+        return Target(self.dataset.multi_label, tuple(sorted(map(self.dataset.classes.index, positive))))
+
+    @property
+    def search_target(self) -> Target:
+        """The target that trials are scored for. Most objectives ignore the positive classes."""
+        return self.target if self.objective in RANKING_OBJECTIVES else Target(self.dataset.multi_label)
+
+
+@dataclass(frozen=True, kw_only=True)
+class EntrySpec:
+    """All that determines an entry's results, apart from how many trials and seeds it gets."""
+
+    problem: Problem
+    name: str
+    plugin: str
+    options: dict[str, Any] = field(default_factory=dict)
+    changes: tuple[tuple[Mapping[str, Any], str], ...] = ()
+    """Changes to the recipe, the widest first, each with where it was written."""
+    search: dict[str, Dimension | None] = field(default_factory=dict)
+    prune: bool = True
+    seed: int = 0
+    folder: Path = Path()
+    """What relative paths start from."""
+    where: str = ""
+    """What messages call the entry."""
+    epochs: float | None = None
+    """The budget's length, if it is not the recipe's."""
+    variant: dict[str, Any] = field(default_factory=dict)
+    """What the user changed in the recipe and the options, by dotted name."""
+    screening: str | None = None
+    """The key of the screening that chose the entry."""
+
+    @property
+    def dataset(self) -> Dataset:
+        return self.problem.dataset
+
+    @property
+    def label(self) -> str:
+        return f"{self.problem.name}/{self.name}"
 
     def model(self, settings: Settings, epochs: float | None = None) -> Model:
+        """Return the model of a trial with these settings."""
         changes = nested(settings)
-        plugin = load_model(self.plugin, merged(self.options, changes.pop(OPTIONS, {})))
-        paths = {
-            key: (self.folder / value.expanduser()).absolute()
-            for key, value in plugin
-            if isinstance(value, Path)
-        }
-        plugin = plugin.model_copy(update=paths)
-        recipe = plugin.recipe(self.task)
+        options = merged(self.options, changes.pop(OPTIONS, {}))
         if length := epochs or self.epochs:
             changes["epochs"] = length
-        for change, where in (*self.changes, (changes, f"{self.where}: search")):
-            recipe = recipe.updated(change, where)
-        for part in ("optimiser", "loss"):
-            chosen = getattr(recipe, part)
-            found = chosen.model_copy(update={"name": anchored(chosen.name, self.folder)})
-            recipe = recipe.model_copy(update={part: found})
-        return Model(plugin, recipe)
+        all_changes = (*self.changes, (changes, f"{self.where}: search"))
+        return resolve_model(self.plugin, options, all_changes, self.problem.task, self.folder)
 
     @cached_property
     def default(self) -> Model:
@@ -95,20 +108,11 @@ class EntrySpec:
         return replace(self, epochs=None).default.recipe.epochs
 
     @cached_property
-    def source(self) -> str:
-        return source_hash(type(self.default.plugin))
-
-    @cached_property
     def space(self) -> dict[str, Dimension]:
         space = {}
         for path, dimension in {**self.default.plugin.space(self.default.recipe), **self.search}.items():
-            default = self._default_of(path, dimension)
-            if (
-                dimension
-                and dimension.low is not None
-                and dimension.high is not None
-                and type(default) is float
-            ):
+            is_float = type(self._default_of(path, dimension)) is float
+            if dimension and is_float and dimension.low is not None and dimension.high is not None:
                 dimension = dimension.model_copy(
                     update={"low": float(dimension.low), "high": float(dimension.high)}
                 )
@@ -123,52 +127,56 @@ class EntrySpec:
 
     @cached_property
     def points(self) -> int | None:
-        """How many different trials there can be, if the space is all choices."""
+        """How many different trials there can be, if the space has only choices."""
         if not all(dimension.choices for dimension in self.space.values()):
             return None
-        inside = all(self.defaults[path] in dimension for path, dimension in self.space.items())
-        return math.prod(len(set(dimension.choices or ())) for dimension in self.space.values()) + (
-            not inside
-        )
+        is_outside = any(self.defaults[path] not in dimension for path, dimension in self.space.items())
+        return math.prod(len(set(dimension.choices or ())) for dimension in self.space.values()) + is_outside
 
     @cached_property
     def study(self) -> Study:
-        model = self.default
+        model, problem = self.default, self.problem
         return Study(
             train_fingerprint=self.dataset.train.fingerprint,
             validation_fingerprint=self.dataset.validation.fingerprint,
-            plugin=self.plugin,
+            plugin=model.name,
             plugin_version=model.plugin.version,
-            plugin_source=self.source,
+            plugin_source=model.spec.plugin_source,
             options=model.options,
             weights=model.weights.key if model.weights else None,
             revision=REVISION,
-            stored_size=model.recipe.stored_size(self.dataset.image_size),
-            sources={role: file.key for role, file in self.sources(model.recipe).items()},
+            stored_size=model.stored_size,
             recipe=model.recipe.model_dump(mode="json"),
             space={
                 path: value.model_dump(mode="json", exclude_none=True) for path, value in self.space.items()
             },
-            objective=self.objective,
-            prune=self.prune,
+            objective=problem.objective,
+            # A head trains in a moment, so pruning it would give up accuracy and save nothing.
+            prune=self.prune and not model.recipe.probe,
             seed=self.seed,
+            positive=[self.dataset.classes[at] for at in problem.search_target.positive],
+            rate_factors=self._rate_factors(),
         )
 
     @cached_property
     def key(self) -> str:
-        return key_of(self.study.model_dump(mode="json", exclude={"format"}))
-
-    def sources(self, recipe: Recipe) -> dict[str, Input]:
-        """The user's own files that a job needs, by role."""
-        files = (local_file(name) for name in (self.plugin, recipe.optimiser.name, recipe.loss.name))
-        return {f"source:{file}": file_input(file) for file in files if file}
+        """The study's key. It hashes the content of every file that the study names, and never its path."""
+        named = {"format", "plugin", "options", "recipe"}
+        model = self.default
+        return key_of(
+            self.study.model_dump(mode="json", exclude=named), model.network_key, model.recipe_content
+        )
 
     def check(self) -> None:
-        """Refuse a search whose edges are impossible values, or a recipe that names what does not exist."""
+        """Refuse a search with impossible edges or another trial 0 than the recipe, and misspelt names."""
         recipes = [self.default.recipe]
         for path, dimension in self.space.items():
             edges = dimension.choices or (dimension.low, dimension.high)
             recipes += [self.model({path: value}).recipe for value in edges]
+            if self.model({path: self.defaults[path]}).recipe != self.default.recipe:
+                raise BenchError(
+                    f"{self.where}: search: {path} cannot be searched without changing the recipe."
+                )
         for name in {part.name for recipe in recipes for part in (recipe.optimiser, recipe.loss)}:
             if local_file(name):
                 local_class(name, object)
@@ -180,6 +188,13 @@ class EntrySpec:
                 Pipeline(transforms, self.default.recipe.size, 0.5)
             except BenchError as error:
                 raise BenchError(f"{self.where}: recipe: albumentations: {error}") from None
+
+    def _rate_factors(self) -> dict[str, float]:
+        """The plugin's range of `lr` suits its own optimiser, so other optimisers get it scaled to theirs."""
+        if "optimiser" not in self.space or "lr" not in self.space or "lr" in self.search:
+            return {}
+        names = [str(name) for name in self.space["optimiser"].choices or ()]
+        return {name: self.model({"optimiser": name}).recipe.lr / self.default.recipe.lr for name in names}
 
     def _default_of(self, path: str, dimension: Dimension | None) -> Any:
         if path in NOT_SEARCHABLE:
@@ -195,16 +210,3 @@ class EntrySpec:
                 raise BenchError(f"{self.where}: search: there is no setting '{path}'. {hint}")
             value = value[key]
         return value["name"] if isinstance(value, dict) and "name" in value else value
-
-
-def file_input(path: Path) -> Input:
-    try:
-        state = path.stat()
-    except OSError as error:
-        raise PluginError(f"Cannot read {path}: {error.strerror}.") from None
-    return Input(_file_key(path, state.st_mtime_ns, state.st_size) + path.suffix.lower(), path)
-
-
-@cache
-def _file_key(path: Path, *state: int) -> str:
-    return key_of_file(path)

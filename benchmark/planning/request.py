@@ -1,55 +1,158 @@
-"""Making a request from what a user types or passes."""
+"""Turning what a user types or passes into a checked request."""
 
-from collections.abc import Mapping, Sequence
+import json
+import os
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from benchmark.api.recipe import nested
-from benchmark.errors import BenchError
-from benchmark.planning.planner import Request
+from benchmark.api.recipe import merged, nested
+from benchmark.errors import BenchError, suggest
+from benchmark.execution.allocation import Placement
+from benchmark.folders import results_folder
 from benchmark.registry import anchored
-from benchmark.suite import Limits, Suite, find_suite, read_suite, read_yaml
+from benchmark.suite import Limits, ModelItem, Suite, find_suite, parse_suite, read_suite
 
-SUITE_OPTIONS = ("seed", "objective")
+Verb = Literal["run", "tune"]
 
-
-def suite_request(name: str, command: str, models: Sequence[str] = (), **options: Any) -> Request:
-    path = find_suite(name)
-    return _request(read_suite(path), name, path.absolute().parent, command, models, **options)
-
-
-def dataset_request(dataset: str, command: str, models: Sequence[str] = (), **options: Any) -> Request:
-    listed = [anchored(name, Path()) for name in dict.fromkeys(models)]
-    suite = Suite.parse({"datasets": [dataset], "models": listed}, "--model")
-    return _request(suite, "", Path(), command, (), **options)
-
-
-def assignments(texts: Sequence[str]) -> dict[str, Any]:
-    """`key=value` pairs, with dotted keys and YAML values, as nested changes to a recipe."""
-    if malformed := [text for text in texts if "=" not in text]:
-        raise BenchError(f"--set takes KEY=VALUE, as in size=112, not '{malformed[0]}'.")
-    pairs = (text.partition("=") for text in texts)
-    return nested({key.strip(): read_yaml(value, f"--set {key}") for key, _, value in pairs})
+DEFAULT_LIMITS = {"trials": 20, "seeds": 3, "prune": True, "refit": True}
+SUITE_OPTIONS = (
+    "seed", "objective", "folds", "positive", "recall", "false_alarms", "max_latency", "max_size", "candidates",
+)  # fmt: skip
+DATASET_OPTIONS = ("columns", "images", "exclude", "label_pattern", "bands")
+OPTIONS = (
+    "models", "datasets", "recipe", "results", "log", "dry_run",
+    *Limits.model_fields, *Placement.model_fields, *SUITE_OPTIONS, *DATASET_OPTIONS,
+)  # fmt: skip
+_FLAGS = {
+    "models": "model",
+    "datasets": "dataset",
+    "candidates": "candidate",
+    "columns": "column",
+    "recipe": "set",
+}
 
 
-def _request(
-    suite: Suite,
-    where: str,
-    folder: Path,
-    command: str,
-    models: Sequence[str],
-    recipe: Mapping[str, Any] | None = None,
-    **options: Any,
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """A suite, and what the command adds to it."""
+
+    verb: Verb
+    what: str | None
+    """The command's argument, or `None` for a suite that was given as a dict."""
+    options: dict[str, Any]
+    """The options that were given, by their names in Python."""
+    suite: Suite
+    where: str
+    """What messages call the suite."""
+    folder: Path
+    """What the suite's relative paths start from."""
+    command: str
+    results: Path
+    placement: Placement = field(default_factory=Placement)
+    limits: Limits = field(default_factory=Limits)
+    recipe: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def dry_run(self) -> bool:
+        return bool(self.options.get("dry_run"))
+
+    def names(self, option: str) -> list[str]:
+        """Return the values of a repeatable option."""
+        return _listed(self.options.get(option))
+
+    def given_limits(self, gpu: bool, model: ModelItem | None = None) -> dict[str, Any]:
+        """Return the limits that the user set. An option wins over a model's budget, and that over the suite's."""
+        own = model.budget.on(gpu) if model else {}
+        return self.suite.budget.on(gpu) | own | self.limits.model_dump(exclude_none=True)
+
+    def command_with(self, changes: Mapping[str, Any]) -> str | None:
+        """Return the command with other options, and without those that only say where it runs."""
+        if self.what is None:
+            return None
+        places = ("results", "log", *Placement.model_fields)
+        options = {key: value for key, value in self.options.items() if key not in places}
+        what = os.path.abspath(self.what) if os.path.exists(self.what) else self.what  # noqa: PTH100, PTH110
+        options = {key: value for key, value in (options | dict(changes)).items() if value is not None}
+        return command_line(self.verb, what, options)
+
+
+def make_request(
+    verb: Verb, what: str | Path | Mapping[str, Any], options: Mapping[str, Any], command: str | None = None
 ) -> Request:
-    given = {key: value for key, value in options.items() if value is not None}
-    own = {key: given.pop(key) for key in SUITE_OPTIONS if key in given}
-    checked = Suite.parse({"datasets": suite.datasets, **own}, "")
+    """Check the options of `run` or `tune`. `what` is a suite or a dataset, and only a suite can be a dict."""
+    if unknown := sorted(options.keys() - set(OPTIONS)):
+        raise BenchError(f"There is no option '{unknown[0]}'. {suggest(unknown[0], OPTIONS)}")
+    given = {key: value for key, value in options.items() if value is not None and value not in ([], (), {})}
+    name = None if isinstance(what, Mapping) else str(what)
+    if name is None:
+        suite, where, folder = parse_suite(what, "the suite"), "the suite", Path()
+    elif verb == "run":
+        path = find_suite(name)
+        suite, where, folder = read_suite(path), name, path.absolute().parent
+    else:
+        models = [anchored(model, Path()) for model in dict.fromkeys(_listed(given.get("models")))]
+        suite, where, folder = Suite.parse({"datasets": [name], "models": models}, "--model"), "", Path()
+
+    def among(names: Any) -> dict[str, Any]:
+        return {key: given[key] for key in names if key in given}
+
+    if "images" in given and Path(given["images"]).expanduser().exists():
+        given["images"] = str(Path(given["images"]).expanduser().absolute())
+    if "candidates" in given:
+        given["candidates"] = [anchored(model, Path()) for model in _listed(given["candidates"])]
+    own = Suite.parse({"datasets": suite.datasets, **among(SUITE_OPTIONS)}, "")
+    changes = {key: getattr(own, key) for key in among(SUITE_OPTIONS)}
+    if (own.recall, own.false_alarms) != (
+        None,
+        None,
+    ):  # Either replaces the suite's way of setting the threshold.
+        changes |= {"recall": own.recall, "false_alarms": own.false_alarms}
+    reading = among(DATASET_OPTIONS)
+    changes["datasets"] = tuple(
+        d.model_copy(update={"options": merged(d.options, reading)}) for d in suite.datasets
+    )
     return Request(
-        suite=suite.model_copy(update={key: getattr(checked, key) for key in own}),
+        verb=verb,
+        what=name,
+        options=given,
+        suite=suite.model_copy(update=changes),
         where=where,
         folder=folder,
-        command=command,
-        only=tuple(models),
-        limits=Limits.parse(given, ""),
-        recipe=dict(recipe or {}),
+        command=command or command_line(verb, name or "SUITE", given),
+        results=results_folder(Path(given["results"]) if "results" in given else None),
+        placement=Placement.parse(among(Placement.model_fields), ""),
+        limits=Limits.parse(among(Limits.model_fields), ""),
+        recipe=nested(given.get("recipe", {})),
+    )
+
+
+def command_line(verb: Verb, what: str, options: Mapping[str, Any]) -> str:
+    """Return the shell command that does what these Python options do."""
+    words = ["bench", verb, what]
+    for key, value in options.items():
+        flag = _FLAGS.get(key, key.replace("_", "-"))
+        if isinstance(value, bool):
+            words += [f"--{flag}"] * value if key == "dry_run" else [f"--no-{flag}"] * (not value)
+            continue
+        if key == "recipe":
+            value = [
+                f"{name}={json.dumps(item, default=str, separators=(',', ':'))}"
+                for name, item in value.items()
+            ]
+        elif key == "columns":
+            value = [f"{part}={name}" for part, name in value.items()]
+        elif key == "bands":
+            value = ",".join(_listed(value))
+        words += [word for item in _listed(value) for word in (f"--{flag}", item)]
+    return shlex.join(words)
+
+
+def _listed(value: Any) -> list[str]:
+    return (
+        [str(item) for item in value]
+        if isinstance(value, list | tuple)
+        else [str(value)] * (value is not None)
     )

@@ -5,8 +5,10 @@ So a candidate trains for a fraction of the length with its whole schedule squee
 are trained again for longer. Trial 0 is the model's own recipe, and goes straight to full length.
 """
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Literal
 
 from benchmark.store.records import Objective, Training, Trial, TrialCounts
 
@@ -21,67 +23,72 @@ Trials = Mapping[int, Trial]
 
 @dataclass(frozen=True)
 class Halving:
+    """The rules by which a search promotes trials to longer trainings."""
+
     epochs: float
     steps: int
-    """Of a full training."""
+    """The number of steps in a full training."""
     objective: Objective
     prune: bool
 
     def ladder(self, count: int) -> list[tuple[float, int]]:
-        """For a search of `count` trials: each length in epochs, and how many besides trial 0 train at it."""
+        """Return each length in epochs, and how many of `count` trials besides trial 0 train at it."""
         rungs, entrants = [], max(count - 1, 0)
-        for share, survivors in RUNGS if self.prune else ():
+        for share, promoted in RUNGS if self.prune else ():
             if entrants > 1 and share * self.steps >= LEAST_STEPS:
                 rungs.append((round(self.epochs * share, 6), entrants))
-            entrants = max(1, round(entrants * survivors)) if rungs else entrants
+            entrants = max(1, round(entrants * promoted)) if rungs else entrants
         return [*rungs, (self.epochs, entrants)]
 
     def due(self, trials: Trials, count: int) -> Iterator[tuple[int, float]]:
-        """The (trial number, epochs) that can be trained now, some of which may be under way."""
-        if count and self._awaits(trials.get(0), self.epochs):
+        """Yield the trial number and epochs of each training that can start now or is under way."""
+        if count and self.awaits(trials.get(0), self.epochs):
             yield 0, self.epochs
-        field: list[int] = list(range(1, count))
+        survivors: list[int] = list(range(1, count))
         ladder = self.ladder(count)
         for rung, (epochs, _) in enumerate(ladder):
-            waiting = [number for number in field if self._awaits(trials.get(number), epochs)]
+            waiting = [number for number in survivors if self.awaits(trials.get(number), epochs)]
             yield from ((number, epochs) for number in waiting)
             if waiting or epochs == self.epochs:
                 return
-            ranked = {n: run for n in field if (run := _training(trials[n], epochs))}
-            field = sorted(ranked, key=lambda n: self.objective_value(ranked[n]), reverse=True)[
+            ranked = {n: run for n in survivors if (run := _training(trials[n], epochs))}
+            survivors = sorted(ranked, key=lambda n: self.objective_value(ranked[n]), reverse=True)[
                 : ladder[rung + 1][1]
             ]
 
-    def outstanding(self, trials: Trials, count: int) -> list[tuple[float, int]]:
-        """How many trainings of each length are still to come."""
-        due = list(self.due(trials, count))
-        now = [epochs for number, epochs in due if number]
-        later = [(epochs, entrants) for epochs, entrants in self.ladder(count) if now and epochs > now[0]]
-        return [(self.epochs, len(due) - len(now)), *([(now[0], len(now))] if now else []), *later]
+    def outstanding(self, due: Collection[tuple[int, float]], count: int) -> list[tuple[float, int]]:
+        """Return how many trainings of each length are still to come, given those that are `due` now."""
+        first, now = int((0, self.epochs) in due), next((epochs for number, epochs in due if number), None)
+        if now is None:
+            return [(self.epochs, first)]
+        later = [(epochs, entrants) for epochs, entrants in self.ladder(count) if epochs > now]
+        return [(self.epochs, first), (now, len(due) - first), *later]
 
     def objective_value(self, training: Training) -> tuple[float, float]:
         assert training.validation
         return getattr(training.validation, self.objective), -training.validation.log_loss
 
     def is_complete(self, trial: Trial) -> bool:
-        return not trial.error and _training(trial, self.epochs) is not None
+        return trial_state(trial, self.epochs) == "complete"
 
     def winner(self, trials: Trials) -> Trial | None:
         complete = [trials[number] for number in sorted(trials) if self.is_complete(trials[number])]
         return max(complete, key=lambda trial: self.objective_value(trial.trainings[-1]), default=None)
 
     def counts(self, trials: Collection[Trial]) -> TrialCounts:
-        return TrialCounts(
-            complete=sum(self.is_complete(trial) for trial in trials),
-            pruned=sum(
-                bool(trial.trainings) and not trial.error and not self.is_complete(trial) for trial in trials
-            ),
-            failed=sum(bool(trial.error) for trial in trials),
-        )
+        states = Counter(trial_state(trial, self.epochs) for trial in trials)
+        return TrialCounts(complete=states["complete"], pruned=states["pruned"], failed=states["failed"])
 
     @staticmethod
-    def _awaits(trial: Trial | None, epochs: float) -> bool:
+    def awaits(trial: Trial | None, epochs: float) -> bool:
         return trial is None or not (trial.error or any(run.epochs >= epochs for run in trial.trainings))
+
+
+def trial_state(trial: Trial, epochs: float) -> Literal["waiting", "failed", "pruned", "complete"]:
+    """Return how far a trial has come in a study whose full length is `epochs`."""
+    if trial.error:
+        return "failed"
+    return "complete" if _training(trial, epochs) else "pruned" if trial.trainings else "waiting"
 
 
 def is_hopeless(trials: Collection[Trial]) -> bool:

@@ -30,11 +30,11 @@ def importance(study: Study, trials: Sequence[Trial]) -> Importance | None:
     uses the length that the most trials share.
     """
     space = {name: each for name, each in distributions(study.space).items() if not each.single()}
-    inside = {each.user_attrs["trial"] for each in as_optuna_trials(study, trials)}
+    inside = {each.user_attrs["trial"]: each.params for each in as_optuna_trials(study, trials)}
     by_length = defaultdict(list)
     for trial in trials:
         for training in trial.trainings if trial.number in inside else []:
-            point = {name: trial.settings[name] for name in space}
+            point = {name: inside[trial.number][name] for name in space}
             by_length[training.epochs].append((point, getattr(training.validation, study.objective)))
     epochs = max(by_length, key=lambda length: (len(by_length[length]), length), default=0)
     scored = by_length[epochs]

@@ -1,6 +1,6 @@
 """Optuna's side of a search: studies rebuilt from our records, and the settings that they suggest."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,10 +8,18 @@ import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import FrozenTrial, TrialState
 
+from benchmark.search.halving import trial_state
+from benchmark.store.keys import key_of
 from benchmark.store.records import Settings, Study, Trial
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 
+OPTUNA_STATES = {
+    "waiting": TrialState.RUNNING,
+    "failed": TrialState.PRUNED,
+    "pruned": TrialState.PRUNED,
+    "complete": TrialState.COMPLETE,
+}
 RANDOM_TRIALS = 8
 RESAMPLES = 200
 """Draws after which a space of few points counts as used up."""
@@ -28,17 +36,18 @@ def distributions(space: Mapping[str, Mapping[str, Any]]) -> dict[str, BaseDistr
     return {name: one(dimension) for name, dimension in space.items()}
 
 
-def suggest_settings(study: Study, trials: Iterable[Trial], number: int) -> Settings | None:
-    """Settings for trial `number` that no other trial has, or `None` if there are none left."""
-    trials = list(trials)
+def suggest_settings(
+    study: Study, trials: Iterable[Trial], number: int, tried: Container[str] = ()
+) -> Settings | None:
+    """Return settings for trial `number` whose key is not in `tried`, or `None` if there are none left."""
     seed = int(np.random.SeedSequence([study.seed, number]).generate_state(1)[0])
     rebuilt = optuna.create_study(
         direction="maximize", sampler=optuna.samplers.TPESampler(seed=seed, n_startup_trials=RANDOM_TRIALS)
     )
     rebuilt.add_trials(as_optuna_trials(study, trials))
-    space, tried = distributions(study.space), [trial.settings for trial in trials]
+    space = distributions(study.space)
     for attempt in range(RESAMPLES):
-        if (settings := rebuilt.ask(space).params) not in tried:
+        if key_of(settings := _with_rate_scaled(study, rebuilt.ask(space).params, 1)) not in tried:
             return settings
         if attempt == 0:
             rebuilt.sampler = optuna.samplers.RandomSampler(seed=seed)
@@ -46,7 +55,7 @@ def suggest_settings(study: Study, trials: Iterable[Trial], number: int) -> Sett
 
 
 def as_optuna_trials(study: Study, trials: Iterable[Trial]) -> list[FrozenTrial]:
-    """Trials as Optuna should see them, less any outside the space, as the recipe's own may be."""
+    """Return the trials as Optuna should see them. Any outside the space, as trial 0 may be, are left out."""
     space, found = distributions(study.space), []
     for trial in trials:
         # TPE ranks pruned trials by last step, then by value. A step here is a thousandth of the length.
@@ -54,19 +63,15 @@ def as_optuna_trials(study: Study, trials: Iterable[Trial]) -> list[FrozenTrial]
             round(1000 * run.epochs / study.recipe["epochs"]): getattr(run.validation, study.objective)
             for run in trial.trainings
         }
-        if trial.error:
-            # Optuna ignores failed trials, and would go back to where they failed. This ranks them last.
-            state, values = TrialState.PRUNED, {0: 0.0}
-        elif not values:
-            state = TrialState.RUNNING
-        else:
-            state = TrialState.COMPLETE if max(values) == 1000 else TrialState.PRUNED
+        state = OPTUNA_STATES[trial_state(trial, study.recipe["epochs"])]
+        if trial.error:  # Optuna ignores failed trials, and would go back to where they failed.
+            values = {0: 0.0}
         try:
             found.append(
                 optuna.trial.create_trial(
                     state=state,
                     value=values[max(values)] if values else None,
-                    params=trial.settings,
+                    params=_with_rate_scaled(study, trial.settings, -1),
                     distributions=space,
                     intermediate_values=values,
                     user_attrs={"trial": trial.number, **({"error": trial.error} if trial.error else {})},
@@ -75,3 +80,9 @@ def as_optuna_trials(study: Study, trials: Iterable[Trial]) -> list[FrozenTrial]
         except ValueError:
             continue
     return found
+
+
+def _with_rate_scaled(study: Study, settings: Settings, power: int) -> Settings:
+    """Convert `lr` from the range that Optuna searches to the chosen optimiser's own range, or with -1, back."""
+    factor = study.rate_factors.get(settings.get("optimiser", ""))
+    return settings | {"lr": settings["lr"] * factor**power} if factor else settings

@@ -143,8 +143,8 @@ class Member(Part):
     weight: float
 
 
-class Final(Record):
-    """The winner, trained on a fresh seed and scored on test."""
+class TrainedModel(Record):
+    """The winning settings, trained on a fresh seed."""
 
     key: str
     seed_index: int
@@ -156,7 +156,6 @@ class Final(Record):
     training: Training
     train: Scores
     """On up to 1,000 training images, not augmented."""
-    test: Scores
     cost: Cost
     versions: dict[str, str]
     backbone: str | None = None
@@ -167,6 +166,12 @@ class Final(Record):
     """The network's logits are divided by this, which was fitted on held-out images."""
     members: list[Member] = []
     """Set for an ensemble, which has no weights of its own."""
+
+
+class Final(TrainedModel):
+    """A trained model with its scores on the test images."""
+
+    test: Scores
 
 
 class TestSet(Record):
@@ -227,6 +232,8 @@ class Screening(Record):
 
     objective: Objective
     candidates: list[Screened]
+    finalists: list[dict[str, Any]] = []
+    """The models to tune, the most promising first, as a suite would list them."""
 
 
 class TrialCounts(Part):
@@ -243,11 +250,11 @@ class Budget(Part):
     """The length that the model's recipe asks for: a row with fewer `epochs` is shortened."""
     prune: bool
     refit: bool = True
-    """Whether finals may also train on the validation images. That takes one more training to be scored."""
+    """Whether finals may also train on the validation images. Held-out scores then need a trial."""
 
 
 class Plan(Record):
-    """The budgets that were fitted to a time limit, by entry. `None` is an entry that did not fit."""
+    """The budgets that were fitted to a time limit, which the same command resumes."""
 
     budgets: list[Budget | None]
 
@@ -289,12 +296,16 @@ class Study(Record):
     objective: Objective
     prune: bool
     seed: int
+    positive: list[str] = []
+    """The classes that count as yes, if the objective depends on them."""
+    rate_factors: dict[str, float] = {}
+    """Where `optimiser` is searched with `lr`: for each optimiser, the factor on the range of `lr`."""
 
 
 class Entry(Record):
     """One leaderboard row: a summary of a study, and the finals of its winner.
 
-    Of the entries with one `dataset_source` and `model`, the last `updated` is the current one.
+    `Results.current_entries` says which of several entries with one name is the current one.
     """
 
     id: str

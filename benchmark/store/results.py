@@ -16,7 +16,17 @@ from safetensors import SafetensorError, safe_open
 from benchmark.errors import StoreError
 from benchmark.folders import replacing
 from benchmark.store.keys import key_of
-from benchmark.store.records import FORMAT, Entry, Final, Record, Screening, Study, TestSet, Trial
+from benchmark.store.records import (
+    FORMAT,
+    Entry,
+    Final,
+    Record,
+    Screening,
+    Study,
+    TestSet,
+    TrainedModel,
+    Trial,
+)
 
 R = TypeVar("R", bound=Record)
 Arrays = dict[str, NDArray[Any]]
@@ -100,24 +110,33 @@ class Results:
         return self.read(Screening, self.screening_path(key))
 
     def arrays(self, study: str, key: str, kind: Attachment) -> Arrays:
-        path = self.attachment_path(study, key, kind)
+        return self.read_arrays(self.attachment_path(study, key, kind))
+
+    def read_arrays(self, path: Path) -> Arrays:
         with _reading(path):
             return safetensors.numpy.load(path.read_bytes())
 
-    def is_whole(self, study: str, final: Final, weights: bool) -> bool:
-        """Whether the final's predictions can be read and, if asked, its weights."""
-        paths = [self.attachment_path(study, final.key, "predictions")]
-        if weights:
-            paths.append(self.attachment_path(study, final.key, "weights"))
-            paths += [self.backbone_path(final.backbone)] if final.backbone else []
-        try:
-            for path in paths:
-                with _reading(path), safe_open(path, "numpy"):
-                    pass
-        except StoreError as error:
-            self.damaged[path] = str(error)
-            return False
+    def is_whole(self, study: str, model: TrainedModel, weights: bool) -> bool:
+        """Return whether the files beside a final can be read, including its weights if they are asked for."""
+        kinds: dict[Attachment, bool] = {
+            "predictions": isinstance(model, Final),
+            "held_out": model.seed_index == 0,
+            "weights": weights,
+        }
+        paths = [
+            self.attachment_path(study, model.key, kind) for kind, is_needed in kinds.items() if is_needed
+        ]
+        paths += [
+            self.backbone_path(key) for key in (model.backbone, *model.joined_backbones) if key and weights
+        ]
+        for path in paths:
+            if problem := _problem_with(path):
+                self.damaged[path] = problem
+                return False
         return True
+
+    def has_backbone(self, key: str) -> bool:
+        return not _problem_with(self.backbone_path(key))
 
     def read(self, kind: type[R], path: Path) -> R:
         with _reading(path):
@@ -189,6 +208,14 @@ def slot_of(entry: Entry) -> str:
 
 class NewerFormatError(StoreError):
     """A record that only a later release can read."""
+
+
+def _problem_with(arrays: Path) -> str | None:
+    try:
+        with _reading(arrays), safe_open(arrays, "numpy"):
+            return None
+    except StoreError as error:
+        return str(error)
 
 
 def _check_format(path: Path, content: Any) -> None:

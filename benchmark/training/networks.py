@@ -9,9 +9,6 @@ from torch.nn import functional
 from benchmark.api import Recipe
 from benchmark.store.records import Preprocessing
 
-HEAD_INPUT_NORM = 20
-"""A head scales its inputs to this typical length, so that one range of learning rates suits any backbone."""
-
 
 def as_floats(pixels: Tensor) -> Tensor:
     """Convert N×H×W×3 bytes to N×3×H×W floats from 0 to 1, which stay channels-last in memory."""
@@ -119,7 +116,7 @@ class WeightedSum(nn.Module):
 
 
 def outputs(network: nn.Module, inputs: Tensor, tta: bool) -> Tensor:
-    """Return the network's outputs or, with test-time augmentation, their mean over an image and its mirror."""
+    """Return the network's outputs. With `tta`, they are the mean over an image and its mirror."""
     found: Tensor = network(inputs).float()
     return (found + network(inputs.flip(-1)).float()) / 2 if tta else found
 

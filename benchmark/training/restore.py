@@ -30,9 +30,10 @@ def restore_model(results: Results, entry: Entry, device: torch.device) -> nn.Mo
         multi_label=data.multi_label,
     )
     parts = [(m.plugin, m.study, results.final(m.study, m.final), m.weight) for m in final.members]
-    parts = parts or [(entry.plugin, entry.study, final, final.temperature)]
+    parts = parts or [(entry.plugin, entry.study, final, 1.0)]
     models = [_restore(results, plugin, study, own, task, device) for plugin, study, own, _ in parts]
-    weights = [weight / own.temperature / final.temperature for _, _, own, weight in parts]
+    overall = final.temperature if final.members else 1
+    weights = [weight / own.temperature / overall for _, _, own, weight in parts]
     return WeightedSum(models, weights).eval().requires_grad_(False)
 
 

@@ -1,6 +1,7 @@
 """A final's weights as a file, with a check that the network loaded later is the one that was trained."""
 
 from pathlib import Path
+from typing import Any
 
 import safetensors.torch
 import torch
@@ -57,7 +58,7 @@ def _state(network: nn.Module) -> dict[str, Tensor]:
 
 @torch.no_grad()
 def _witness(model: FromPixels | ProbeModel) -> Tensor:
-    def on_pattern(part: FromPixels) -> Tensor:
+    def on_pattern(part: Any) -> Tensor:
         pattern = (torch.arange(part.size**2 * 3) * 7 % 251 / 125 - 1).view(1, part.size, part.size, 3)
         found: Tensor = part.network(pattern.permute(0, 3, 1, 2).to(part.normalise.mean.device))
         return found

@@ -12,7 +12,7 @@ from benchmark.api import Dimension, ModelPlugin, Optimiser, Policy, Probe, Reci
 from benchmark.errors import BenchError, WeightsError, describe
 
 SMALL_IMAGES = 96
-"""Below this side, images are thumbnails: they are never cropped, and are enlarged only so far."""
+"""Below this side, images are thumbnails: they are enlarged only so far, and are not rotated."""
 ENLARGED_SIZE = 112
 
 
@@ -21,12 +21,13 @@ class Expected:
     """The input that a network was pretrained on."""
 
     size: int
-    crop: float
     mean: tuple[float, float, float]
     std: tuple[float, float, float]
     resizable: bool = True
     transformer: bool = False
     patch: int = 1
+    smallest: int = 1
+    crop: float = 1
 
 
 class LibraryModel(ModelPlugin):
@@ -48,6 +49,14 @@ class LibraryModel(ModelPlugin):
 
     @abstractmethod
     def download(self) -> Path: ...
+
+    def missing_weights(self) -> str | None:
+        """Return where the published weights would come from, if they are not on this machine yet."""
+        return None
+
+    def pending_download(self) -> str | None:
+        source = self.missing_weights() if self.pretrained and not self.weights_file else None
+        return source and f"the weights of {self.architecture} from {source}"
 
     def weights(self) -> Path | None:
         if self.weights_file and not os.access(self.weights_file, os.R_OK):
@@ -77,8 +86,7 @@ class LibraryModel(ModelPlugin):
             batch_size=32 if task.train_images < 10_000 else 128,
             lr=lr if self.pretrained else 1e-3,
             dropout=0.1,
-            size=size // expected.patch * expected.patch,
-            crop=None if small else expected.crop,
+            size=max(size // expected.patch * expected.patch, expected.smallest),
             mean=expected.mean,
             std=expected.std,
             optimiser=Optimiser(name="adamw", weight_decay=0.02),

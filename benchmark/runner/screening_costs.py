@@ -1,0 +1,76 @@
+"""What candidates would cost, and how much a screening can still afford, in seconds of one core or one GPU."""
+
+from dataclasses import dataclass, field
+from statistics import median
+
+from benchmark.jobs.job import JobResult
+from benchmark.planning.candidates import Offer
+from benchmark.planning.entry_spec import Problem
+from benchmark.planning.features import FLOAT32_SLOWDOWN, Role
+from benchmark.runner.deadline import Deadline
+from benchmark.runner.interfaces import RunContext
+
+GPU_SPEED = 100
+"""Until something has been timed, a GPU is taken to be this many times as fast as a core."""
+BUILD_SECONDS, FINISH_SECONDS = 1.5, 4.0
+"""The time to build a backbone on the workers, and the time to store it, export it and time it."""
+RESERVED_SECONDS = 6
+"""The part of the time limit that is kept for starting and for writing the results."""
+
+
+@dataclass
+class ScreeningCosts:
+    """`share` is the part of the time before `deadline` that this screening and its finalists may use."""
+
+    problem: Problem
+    context: RunContext
+    deadline: Deadline
+    share: float
+    timed: dict[Offer, float] = field(default_factory=dict)
+    """The measured seconds for one image: for a probe's features, or for one epoch of a training."""
+
+    _wall_seconds: float = 2
+    _processor_seconds: float = 2
+
+    def observe(self, result: JobResult) -> None:
+        """Note how much of a core a job really got, since other programs may be using the machine."""
+        if not self.context.allocation.gpus:
+            self._wall_seconds += result.seconds
+            self._processor_seconds += min(
+                result.seconds, result.processor_seconds / self.context.worker_speed
+            )
+
+    def available(self) -> float:
+        efficiency = self._processor_seconds / self._wall_seconds
+        speed = self.context.allocation.throughput * self.context.worker_speed * efficiency
+        return max(0, self.deadline.left() - RESERVED_SECONDS) * speed * self.share
+
+    def seconds_per_image(self, offer: Offer) -> float:
+        """Return the measured time, or else the plugin's guess, scaled as those of the others proved to be."""
+        ratios = [seconds / each.candidate.milliseconds for each, seconds in self.timed.items()]
+        usual = 1e-3 / (GPU_SPEED if self.context.allocation.gpus else 1)
+        return self.timed.get(offer) or offer.candidate.milliseconds * median(ratios or [usual])
+
+    def training(self, offer: Offer, epochs: float | None = None) -> float:
+        length = epochs or offer.model.recipe.epochs
+        return length * len(self.problem.dataset.train) * self.seconds_per_image(offer)
+
+    def first_features(self, offer: Offer, images: int) -> float:
+        """Return what is left to pay for the features of a backbone's first images."""
+        return self._features(offer, "train", images)
+
+    def all_features(self, offer: Offer) -> float:
+        """Return what is left to pay for making a backbone part of a finalist."""
+        test = 0 if self.problem.is_fold else self._features(offer, "test")
+        return self._features(offer, "train") + test + FINISH_SECONDS
+
+    def _features(self, offer: Offer, role: Role, first: int | None = None) -> float:
+        plan, seconds = self.context.features(self.problem), self.seconds_per_image(offer)
+        rates = (seconds, seconds * FLOAT32_SLOWDOWN)
+        if offer.model.plugin.pending_download():  # Nothing can be in the cache yet.
+            return (
+                len(self.problem.dataset.test) * rates[1]
+                if role == "test"
+                else (first or len(plan.rows)) * seconds
+            )
+        return sum(plan.seconds_of(job, rates) for job in plan.jobs(offer.model, role, first))
