@@ -11,8 +11,8 @@ from rich.cells import cell_len, set_cell_size
 
 GAP = 2
 NARROWEST_NAME = 24
-LATEX_WIDTH = 66
-"""About this many characters fit across a page of LaTeX's article class."""
+LATEX_WIDTH = 80
+"""About this many characters in footnote size fit across a page of LaTeX's article class."""
 _UNSEEN = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _MARKDOWN = re.compile(r"[\\`*_\[\]|~$#]|(?<=\w):(?=//)|(?<=www)\.|@")
 _LATEX = {
@@ -119,6 +119,7 @@ def as_latex(grids: Sequence[Grid]) -> str:
     """Write each grid as `tabular`s that fit a page and need the booktabs package, with its notes below."""
     lines = []
     for grid in grids:
+        lines.append(r"{\footnotesize\setlength{\tabcolsep}{4pt}")
         for columns in _parts(grid.columns, LATEX_WIDTH, strict=True):
             cells = [
                 [
@@ -138,7 +139,7 @@ def as_latex(grids: Sequence[Grid]) -> str:
                 r"\end{tabular}\par\smallskip",
             ]
         notes = "\n".join(map(_latex, [f"{grid.title}.", *grid.notes]))
-        lines += [rf"{{\noindent\footnotesize {notes}\par}}\bigskip", ""]
+        lines += [rf"\noindent {notes}\par}}\bigskip", ""]
     return "\n".join(lines)
 
 
@@ -201,6 +202,3 @@ def _shortened(columns: list[GridColumn], width: int) -> list[GridColumn]:
         else c
         for c in columns
     ]
-
-
-Column = GridColumn

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from benchmark.text import plural as plural
-
 MISSING = "–"
 METRIC_NAMES = {
     "accuracy": "Accuracy",

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from benchmark.errors import BenchError, StoreError, suggest
 from benchmark.leaderboard.names import dataset_names, listed, of_dataset, variant_labels
-from benchmark.leaderboard.names import is_of_dataset as is_of_dataset
 from benchmark.leaderboard.recommendation import recommend
 from benchmark.store.records import Entry
 from benchmark.store.results import Results

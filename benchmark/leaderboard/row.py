@@ -231,6 +231,3 @@ def _without_curves(final: Final) -> Final:
 
 def _get(owner: object, name: str) -> Any:
     return None if owner is None else getattr(owner, name)
-
-
-Row = BoardRow

@@ -76,6 +76,3 @@ def pareto_front(rows: list[BoardRow], cost: str) -> list[BoardRow]:
 def _standing(row: BoardRow) -> tuple[float, float, float, str]:
     score, validation = row.facts["score"], row.facts["validation_score"]
     return row.rank or inf, -(score or 0), inf if validation is None else -validation, row.entry.model
-
-
-Table = BoardTable

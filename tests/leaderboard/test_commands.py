@@ -68,8 +68,8 @@ def test_an_accented_name_in_an_ascii_locale(tmp_path):
     assert ",café," in done.stdout
 
 
-@pytest.mark.parametrize("command", [[], ["leaderboard"], ["tune"]])
+@pytest.mark.parametrize("command", [[], ["leaderboard"], ["tune"], ["predict"]])
 def test_flags_take_no_value_in_the_help(command):
     text = invoke(*command, "--help").stdout
     assert "--help" in text
-    assert "<bool>" not in text
+    assert not [leak for leak in ("<bool>", "<list[", "}...") if leak in text]

@@ -71,7 +71,7 @@ def test_names_stay_text_in_latex(name):
     lines = as_latex([Grid(name, [GridColumn("Model", [name]), GridColumn("Score", ["1"])])]).splitlines()
     cell = lines[lines.index(r"\midrule") + 1].removesuffix(r" & 1 \\")
     cell = cell.replace(r"{\ifdefined\Umathchar 猫\else U+732B\fi}", "")
-    assert len(lines) == 8
+    assert len(lines) == 9
     assert not re.search(r"[\\&%$#_{}~^<>|\[*]", re.sub(r"\\text[a-z]+\{\}|\\[&%$#_{}]|\{[][*]\}", "", cell))
 
 

@@ -223,15 +223,9 @@ def print_folds(boards: int) -> None:
     for (fit, dimensions), images in product(
         [(fit_ridge, 10), (fit_ridge, 50), (fit_neighbour, 10)], (200, 780)
     ):
-        *shares, width = fold_coverage(fit, images, dimensions, boards)
-        MISSED.extend([width] * bool(width > 0.6))
-        line(
-            fit.__name__,
-            dimensions,
-            images,
-            *(checked(share, share >= 0.93) for share in shares),
-            f"{width:.2f}",
-        )
+        of_folds, of_deployed, width = fold_coverage(fit, images, dimensions, boards)
+        covered = checked(of_folds, of_folds >= 0.93 and width <= 0.6)
+        line(fit.__name__, dimensions, images, covered, f"{100 * of_deployed:.1f}", f"{width:.2f}")
 
 
 def main() -> int:

@@ -6,9 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from benchmark.leaderboard.board import Board
-from benchmark.leaderboard.render.notes import legend as legend
-from benchmark.leaderboard.render.notes import remarks as remarks
-from benchmark.leaderboard.render.notes import short_legend, table_notes
+from benchmark.leaderboard.render.notes import legend, short_legend, table_notes
 from benchmark.leaderboard.render.overview import overview_grids
 from benchmark.leaderboard.row import BoardRow
 from benchmark.leaderboard.table import BoardTable

@@ -10,8 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from benchmark.metrics.scores import Array as Array
-from benchmark.metrics.scores import answer_scores, per_class
+from benchmark.metrics.scores import Array, answer_scores, per_class
 from benchmark.metrics.targets import CHANCE, Target
 from benchmark.store.records import Objective
 

@@ -7,7 +7,8 @@ from math import sqrt
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from benchmark.leaderboard.stats.influence import Array, Scorer
+from benchmark.leaderboard.stats.influence import Scorer
+from benchmark.metrics.scores import Array
 
 ALPHA = 0.05
 ASSUMED_DEVIATIONS = {1: 0.015, 2: 0.012, 3: 0.005, 4: 0.005}
