@@ -21,6 +21,7 @@ from benchmark.report.plots import (
     label,
     logarithmic,
 )
+from benchmark.search.halving import trial_state
 from benchmark.search.importance import FEWEST_TRIALS, importance
 from benchmark.store.records import Study, Training, Trial
 from benchmark.units import METRIC_NAMES
@@ -44,11 +45,8 @@ class SearchRecords:
         return next((t.trainings[-1] for t in self.trials if t.number == self.winner and t.trainings), None)
 
     def state(self, trial: Trial) -> str:
-        if trial.error or not trial.trainings:
-            return "failed" if trial.error else "waiting"
-        if trial.number == self.winner:
-            return "winner"
-        return "complete" if trial.trainings[-1].epochs == self.study.recipe.get("epochs") else "pruned"
+        state = trial_state(trial, self.study.recipe["epochs"])
+        return "winner" if state == "complete" and trial.number == self.winner else state
 
     def score(self, trial: Trial) -> float:
         return 100 * float(getattr(trial.trainings[-1].validation, self.study.objective))
