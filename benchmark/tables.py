@@ -11,6 +11,8 @@ from rich.cells import cell_len, set_cell_size
 
 GAP = 2
 NARROWEST_NAME = 24
+LONG_NAME = 38
+"""A name is shortened, down to this length, before an optional column is left out."""
 LATEX_WIDTH = 80
 """About this many characters in footnote size fit across a page of LaTeX's article class."""
 _UNSEEN = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -161,15 +163,16 @@ def _latex_character(character: str) -> str:
     return rf"{{\ifdefined\Umathchar {character}\else U+{ord(character):04X}\fi}}"
 
 
-def _width(columns: list[GridColumn], shortest: bool = False) -> int:
-    widths = (min(c.width, NARROWEST_NAME) if shortest and c.key else c.width for c in columns)
+def _width(columns: list[GridColumn], name: int | None = None) -> int:
+    """Return the width of a table, counting the key column as at most `name` wide."""
+    widths = (min(c.width, name) if name and c.key else c.width for c in columns)
     return sum(widths) + GAP * (len(columns) - 1)
 
 
 def _needed(columns: list[GridColumn], width: int) -> list[GridColumn]:
     """Leave out optional columns until the rest fit."""
     for spare in reversed([column for column in columns if column.optional]):
-        if _width(columns) > width:
+        if _width(columns, LONG_NAME) > width:
             columns = [column for column in columns if column is not spare]
     return columns
 
@@ -178,10 +181,10 @@ def _parts(columns: list[GridColumn], width: int, strict: bool = False) -> list[
     """Cut the columns into as many tables as `width` needs. Only if `strict` do long names count in full."""
     if _width(columns) <= width:
         return [columns] if columns else []
-    shortest = not (strict or any(column.starts_part for column in columns))
+    name = None if strict or any(column.starts_part for column in columns) else NARROWEST_NAME
     parts: list[list[GridColumn]] = [[]]
     for column in columns:
-        due = (column.starts_part and len(parts) == 1) or _width([*parts[-1], column], shortest) > width
+        due = (column.starts_part and len(parts) == 1) or _width([*parts[-1], column], name) > width
         if due and any(not other.key for other in parts[-1]):
             parts.append([other for other in columns if other.key])
         parts[-1].append(column)

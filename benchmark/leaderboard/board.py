@@ -9,7 +9,7 @@ from typing import Any, get_args
 
 from benchmark.errors import BenchError, suggest
 from benchmark.leaderboard.eval_set import EvalSets
-from benchmark.leaderboard.lookup import nothing_in
+from benchmark.leaderboard.lookup import nothing_in, stand_ins
 from benchmark.leaderboard.names import dataset_names, of_dataset, variant_labels
 from benchmark.leaderboard.recommendation import Recommendation, recommend_among
 from benchmark.leaderboard.row import BoardRow, measure_rows
@@ -110,7 +110,8 @@ def load_board(
         by_dataset[row.dataset].append(row)
     tables, verdicts, eval_sets = [], {}, EvalSets()
     for name, members in sorted(by_dataset.items()):
-        if not (shown := [row for row in members if ids is None or row.entry.id in ids]):
+        shown = [r for r in members if (everything or r.current if ids is None else r.entry.id in ids)]
+        if not shown:
             continue
         recommendation = _name_and_recommend(members)
         chosen = next((row for row in members if row.recommended), None)
@@ -123,15 +124,17 @@ def load_board(
 
 
 def _gather(stores: list[Results], everything: bool, ids: Collection[str]) -> list[BoardRow]:
-    """Return unscored rows for the current entries and `ids`, oldest first. A copied entry counts once."""
+    """Return unscored rows for the entries in use and `ids`, oldest first. A copied entry counts once."""
     rows = []
     for store in stores:
-        current = {entry.id: entry for entry in store.current_entries()}
-        entries = store.entries() if everything or ids else current.values()
+        current = store.current_entries()
+        newest = {entry.id for entry in current}
+        serving = newest | {entry.id for entry in stand_ins(store, current)}
+        entries = store.entries() if everything or ids or serving != newest else current
         rows += [
-            BoardRow(entry, store, entry.objective, current=entry.id in current)
+            BoardRow(entry, store, entry.objective, current=entry.id in newest, serves=entry.id in serving)
             for entry in entries
-            if everything or entry.id in current or entry.id in ids
+            if everything or entry.id in serving or entry.id in ids
         ]
     rows.sort(key=lambda row: row.entry.updated)
     return sorted({row.entry.id: row for row in rows}.values(), key=lambda row: row.entry.updated)
@@ -141,7 +144,7 @@ def _name_and_recommend(rows: list[BoardRow]) -> Recommendation | None:
     """Label one dataset's rows, and mark the one that its name stands for."""
     labels = variant_labels([row.entry for row in rows])
     try:
-        found = recommend_among([(row.results, row.entry) for row in rows if row.current])
+        found = recommend_among([(row.results, row.entry) for row in rows if row.serves])
     except BenchError:
         found = None
     for row in rows:

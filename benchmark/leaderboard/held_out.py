@@ -11,6 +11,7 @@ import numpy as np
 from benchmark.errors import StoreError
 from benchmark.leaderboard.stats.influence import Scorer
 from benchmark.leaderboard.stats.uncertainty import Estimate, difference, estimate
+from benchmark.metrics.losses import loss_weights
 from benchmark.metrics.scores import Array
 from benchmark.metrics.targets import Target
 from benchmark.store.records import Entry
@@ -56,8 +57,10 @@ class HeldOutComparer:
         return self._values.get(entry.id, getattr(entry.validation, self._objective, None))
 
     def contenders(self) -> list[Entry]:
-        """Return the entries that have a score, weakest first, and only the best few of those that were
-        scored on the very same images."""
+        """Return the entries that have a score, weakest first.
+
+        Of those that were scored on the very same images, only the best few can matter.
+        """
         values = {key: found for key, e in self._entries.items() if (found := self.value(e)) is not None}
         ordered = sorted(values, key=lambda key: (values[key], key))
         alike = defaultdict(list)
@@ -88,9 +91,11 @@ class HeldOutComparer:
             self._measured(key, rows.tobytes(), groups.tobytes())
             for key, rows in ((first, in_a), (second, in_b))
         )
-        gap, saved = difference(one, other) if one and other else None, other_losses - losses
-        error = sqrt(np.square(np.bincount(groups, saved - saved.mean())).sum()) / len(saved)
-        return Lead(gap.value / gap.error if gap else 0, float(saved.mean()) / (error + 1e-9))
+        gap = difference(one, other) if one and other else None
+        weights = loss_weights(self._target, a["labels"][in_a], self._objective)
+        saved = float((weights * (other_losses - losses)).sum())
+        error = sqrt(np.square(np.bincount(groups, weights * (other_losses - losses - saved))).sum())
+        return Lead(gap.value / gap.error if gap else 0, saved / (error + 1e-9))
 
     def _unpaired(self, first: Entry, second: Entry) -> Lead:
         gap = (self.value(first) or 0) - (self.value(second) or 0)

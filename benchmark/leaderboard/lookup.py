@@ -6,17 +6,21 @@ from benchmark.errors import BenchError, StoreError, suggest
 from benchmark.leaderboard.names import dataset_names, listed, of_dataset, variant_labels
 from benchmark.leaderboard.recommendation import recommend
 from benchmark.store.records import Entry
-from benchmark.store.results import Results
+from benchmark.store.results import Results, slot_of
 
 
-def find_entry(results: Results, name: str) -> Entry:
-    """Return the entry for an id or its start, for `dataset/model`, or a dataset's recommended entry."""
+def find_entry(results: Results, name: str, trained: bool = True) -> Entry:
+    """Return the entry for an id or its start, for `dataset/model`, or a dataset's recommended entry.
+
+    With `trained`, an earlier model serves if the newest run of its name failed or only searched.
+    """
     entries = results.entries()
     if not entries:
         raise nothing_in([results])
     if exact := [entry for entry in entries if entry.id == name]:
         return exact[0]
     current = results.current_entries()
+    current += stand_ins(results, current) if trained else []
     names = dataset_names(current)
     named = _of_model(current, name, names)
     if found := named or of_dataset(current, name, names):
@@ -30,6 +34,14 @@ def find_entry(results: Results, name: str) -> Entry:
         known = {*names.values(), *(f"{names[entry.id]}/{entry.model}" for entry in current)}
         raise BenchError(f"No entry '{name}' in {results.root}. {suggest(name, known)}{_damage([results])}")
     return found[0]
+
+
+def stand_ins(results: Results, current: Sequence[Entry]) -> list[Entry]:
+    """Return the last finished entry of each name whose current entry has no model to predict with."""
+    if not (empty := {slot_of(entry) for entry in current if entry.status == "failed" or not entry.finals}):
+        return []
+    done = (entry for entry in results.entries() if entry.status == "done" and entry.finals)
+    return list({slot: entry for entry in done if (slot := slot_of(entry)) in empty}.values())
 
 
 def nothing_in(stores: Sequence[Results]) -> StoreError:

@@ -70,6 +70,13 @@ def listed(entries: Sequence[Entry]) -> str:
     return f"Give an id: {shown}{', …' if len(entries) > MOST_LISTED else '.'}"
 
 
+def settings_text(settings: dict[str, Any]) -> str:
+    """Write settings as `key=value, …`."""
+    return ", ".join(
+        f"{key.removeprefix('columns.')}={_text(value)}" for key, value in _flat(settings).items()
+    )
+
+
 def _extended(name: str, entry: Entry, namesakes: list[Entry]) -> str:
     """Add to a name the folders and options that tell this dataset from its namesakes."""
     if len(namesakes) == 1:
@@ -79,18 +86,18 @@ def _extended(name: str, entry: Entry, namesakes: list[Entry]) -> str:
         unique = (n for n in range(2, len(own)) if all(other[-n:] != own[-n:] for other in others))
         name = PurePath(*own[-next(unique, len(own)) :]).as_posix()
     readings = [other.dataset_options for other in namesakes if other.dataset_source == entry.dataset_source]
-    return name + (_differences(entry.dataset_options, readings) if len(readings) > 1 else "")
+    return name + _differences(entry.dataset_options, readings)
 
 
 def _differences(own: dict[str, Any], siblings: list[dict[str, Any]]) -> str:
-    """Return ` (key=value, …)` for the settings that not all siblings share, or all if there is no other."""
+    """Return ` (key=value, …)` for the settings that not all siblings share."""
     others = [_flat(each) for each in siblings if each != own]
-    shown = [
-        f"{key.rpartition('.')[2] if key.startswith('columns.') else key}={_text(value)}"
+    shown = {
+        key: value
         for key, value in _flat(own).items()
-        if not others or any(key not in other or other[key] != value for other in others)
-    ]
-    return f" ({', '.join(shown)})" if shown else ""
+        if any(key not in other or other[key] != value for other in others)
+    }
+    return f" ({settings_text(shown)})" if shown else ""
 
 
 def _flat(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:

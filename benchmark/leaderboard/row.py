@@ -27,6 +27,8 @@ class BoardRow:
     metric: Objective
     """The metric that the row's table is ranked by."""
     current: bool = True
+    serves: bool = True
+    """Whether it can be recommended: it is current, or stands in for a successor that has no model."""
     dataset: str = ""
     """The dataset's name, extended if another dataset on the board has the same one."""
     label: str = ""

@@ -19,25 +19,24 @@ def verdict(rows: Sequence[BoardRow], chosen: BoardRow | None, recommendation: R
     `chosen` is the row of the dataset's recommended entry, which need not be one of them.
     """
     scored = sorted((row for row in rows if row.estimate), key=lambda row: -row.facts["score"])
+    elsewhere = []
+    if chosen and chosen not in rows:
+        elsewhere = [f"The recommended model is {chosen.label} ({chosen.entry.id[:6]}), from another run."]
     if not scored:
-        return "No model has a test score yet."
+        return " ".join(["No model here has a test score.", *elsewhere])
     row = chosen if chosen and chosen.estimate and chosen in rows else scored[0]
     summary = f"{_score(row)}, {_cost(row)}"
     if row is not chosen or not recommendation:
         sentences = [f"{row.label}{' has the best test score' * (len(scored) > 1)}: {summary}."]
     elif recommendation.within_bounds:
-        sentences = [f"Use {row.label}: {summary}.", *[recommendation.reason] * (len(scored) > 1)]
+        sentences = [f"Use {row.label}: {summary}.", recommendation.reason]
     else:
         sentences = [recommendation.reason, f"The nearest is {row.label}: {summary}."]
     if rival := next((other for other in scored if other is not row), None):
         sentences.append(_comparison(row, rival))
     if row is chosen and row.recipe_won:
         sentences.append("Tuning found nothing better than its recipe.")
-    if chosen and chosen not in rows:
-        sentences.append(
-            f"The recommended model is {chosen.label} ({chosen.entry.id[:6]}), from another run."
-        )
-    return " ".join(sentences)
+    return " ".join(sentences + elsewhere)
 
 
 def hidden_by_seeds(first: BoardRow, second: BoardRow) -> str | None:

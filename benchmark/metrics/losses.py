@@ -12,6 +12,11 @@ BALANCED_OBJECTIVES = ("balanced_accuracy", "macro_f1")
 
 def mean_loss(target: Target, logits: Array, labels: Array, objective: Objective) -> float:
     """Return the mean log loss, weighting the images as the objective does."""
+    return float(np.average(target.losses(logits, labels), weights=loss_weights(target, labels, objective)))
+
+
+def loss_weights(target: Target, labels: Array, objective: Objective) -> Array:
+    """Return each image's share of the mean loss."""
     balanced = objective in BALANCED_OBJECTIVES and not target.multi_label
-    weights = 1 / np.bincount(labels)[labels] if balanced else None
-    return float(np.average(target.losses(logits, labels), weights=weights))
+    weights = 1 / np.bincount(labels)[labels] if balanced else np.ones(len(labels))
+    return np.asarray(weights / weights.sum())

@@ -5,8 +5,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from benchmark.store.records import Scores
-
 Array = NDArray[Any]
 
 CALIBRATION_BINS = 15
@@ -106,12 +104,3 @@ def auc_and_average_precision(values: Array, positives: Array) -> tuple[float, f
     wrong_pairs = (int((at_least + above).sum()) - count**2) / 2
     precisions = (count - own.searchsorted(own)) / at_least
     return 1 - wrong_pairs / (count * (len(values) - count)), float(precisions.sum()) / count
-
-
-def score(probabilities: Array, labels: Array) -> Scores:
-    """Score single-label probabilities. `Target.score` takes logits, and any kind of target."""
-    from importlib import import_module
-
-    target = import_module("benchmark.metrics.targets").Target()
-    scores: Scores = target.score(np.log(probabilities.clip(min=1e-30)), labels)
-    return scores

@@ -92,3 +92,18 @@ def test_variants_stand_side_by_side(tmp_path):
     assert (find_entry(results, "pets/net"), find_entry(results, "pets/net (size=112)")) == (better, worse)
     plain = add_entry(tmp_path, accuracy=0.7)
     assert (find_entry(results, "pets/net"), find_entry(results, "pets")) == (plain, better)
+
+
+def test_a_lone_variant_keeps_the_models_name(tmp_path):
+    add_entry(tmp_path, variant={"size": 64})
+    assert names_on_board(tmp_path) == [("pets", "net")]
+
+
+@pytest.mark.parametrize("successor", [{"status": "failed"}, {"trials": 3}])
+def test_a_finished_model_serves_while_its_successor_has_none(tmp_path, successor):
+    finished, newest = add_entry(tmp_path), add_entry(tmp_path, seeds=0, **successor)
+    results, board = Results(tmp_path), load_board([tmp_path])
+    assert find_entry(results, "pets") == find_entry(results, "pets/net") == finished
+    assert find_entry(results, "pets/net", trained=False) == newest
+    assert [row["id"] for row in board.rows()] == [newest.id]
+    assert f"The recommended model is net ({finished.id[:6]})" in board.verdicts["pets"]

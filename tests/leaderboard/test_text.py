@@ -63,7 +63,7 @@ def test_a_row_takes_one_line_of_eighty_columns(tmp_path, model):
     add_entry(tmp_path, model, 0.9, trials=5, objective="balanced_accuracy")
     lines = render(load_board([tmp_path]), "table").splitlines()
     (row,) = [line for line in lines if line.startswith("   1  ")]
-    assert all(part in row for part in (model[:12], model[-12:], "90.0"))
+    assert all(part in row for part in (model[:12], model[-12:], "90.0", "1 ms"))
     assert max(map(cell_len, lines)) <= 80
     assert "1 of 5 trials failed" in " ".join(lines)
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from benchmark.leaderboard.board import Board
 from benchmark.leaderboard.eval_set import FEW_IMAGES
+from benchmark.leaderboard.names import settings_text
 from benchmark.leaderboard.row import BoardRow
 from benchmark.leaderboard.stats.uncertainty import assumed_deviation
 from benchmark.leaderboard.table import BoardTable
@@ -67,7 +68,8 @@ def table_notes(table: BoardTable, names: Sequence[str], full: bool) -> list[str
         notes.append("These rows share their test images, but not all of their training data.")
     remarked = defaultdict(list)
     for row, name in zip(table.rows, names, strict=True):
-        if found := remarks(row):
+        changed = [f"run with {settings_text(row.entry.variant)}"] * bool(full and row.entry.variant)
+        if found := remarks(row) + changed:
             remarked["; ".join(found)].append(name)
     return notes + [f"{', '.join(which)}: {remark}." for remark, which in remarked.items()]
 
