@@ -98,6 +98,7 @@ class TrialCopy(Trial):  # type: ignore[misc]
 
     @property
     def local_path(self) -> str:
+        self.init_local_path()
         return str(self.folder)
 
     path = local_path
