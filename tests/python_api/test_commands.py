@@ -84,7 +84,7 @@ def test_data_in_memory_is_inspected_and_audited(monkeypatch):
     def mean_colours(data, progress):
         return [np.load(data.prepared(8, None)).mean(axis=(1, 2), dtype=np.float32)]
 
-    monkeypatch.setattr("benchmark.planning.features.default_features", mean_colours)
+    monkeypatch.setattr("benchmark.planning.default_features.default_features", mean_colours)
     first = benchmark.audit((images, labels), top=2, page="suspects.html").iloc[0]
     assert (first.label, first.suggested, Path("suspects.html").exists()) == ("1", "0", True)
 
