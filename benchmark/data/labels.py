@@ -6,8 +6,6 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Literal, TypeAlias
 
-from benchmark.text import plural as count  # noqa: F401
-
 SplitName: TypeAlias = Literal["train", "validation", "test"]
 SPLITS: tuple[SplitName, ...] = ("train", "validation", "test")
 
@@ -94,7 +92,12 @@ def clean(text: object) -> str:
 
 def clean_label(label: object) -> str:
     """Return the name of a class or a group, with each run of blanks as one space."""
-    return "" if label is None else " ".join(clean(label).replace("\0", " ").split())
+    return "" if label is None else _clean_label(str(label))
+
+
+@lru_cache(maxsize=1 << 16)
+def _clean_label(label: str) -> str:
+    return " ".join(clean(label).replace("\0", " ").split())
 
 
 def likeness(label: str) -> str:

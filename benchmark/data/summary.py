@@ -146,15 +146,22 @@ def image_rows(dataset: Dataset) -> list[dict[str, Any]]:
     ]
 
 
-def _paths(dataset: Dataset) -> list[str]:
+def file_paths(dataset: Dataset) -> list[str]:
+    """Return the absolute path of each image that is a file, and an empty string for each of the others."""
     paths = [""] * len(dataset)
     with cache.in_use():
         for row, item in _with_rows(dataset):
             if isinstance(item.image, str | Path):
                 paths[row] = os.path.abspath(item.image)  # noqa: PTH100  (links keep their names)
-        if not all(paths):
-            wanted = ((row, item) for row, item in _with_rows(dataset) if not paths[row])
-            key = key_of("images", dataset.manifest.images_key, [bool(path) for path in paths])
+    return paths
+
+
+def _paths(dataset: Dataset) -> list[str]:
+    paths = file_paths(dataset)
+    if not all(paths):
+        wanted = ((row, item) for row, item in _with_rows(dataset) if not paths[row])
+        key = key_of("images", dataset.manifest.images_key, [bool(path) for path in paths])
+        with cache.in_use():
             for file in cached_folder("inputs", key, lambda folder: _save(wanted, folder)).iterdir():
                 paths[int(file.stem)] = str(file)
     return paths

@@ -44,6 +44,11 @@ def test_many_rows_of_zeros_are_images_with_no_class(tmp_path):
     assert read(tmp_path) == "train: crack 2, dent 2, none 2"
 
 
+def test_a_stray_value_among_0_and_1_is_named(tmp_path):
+    lay_out(tmp_path, IMAGES, {"a.csv": table("file,a,b,c", ["1,1e0,0"] * 4 + ["0,1,1", "1,0,?"])})
+    assert answers(tmp_path, "line 7: '\\?' in the column 'c'") == ["train: a 1, a+b 4, b 1"]
+
+
 def test_lists_in_parquet_and_arrays(tmp_path):
     import pyarrow as pa
     import pyarrow.parquet as pq

@@ -121,6 +121,17 @@ FOLDERS = {
         pictures("with_GT/cat", "with_GT/dog"),
         masks("with_GT/cat_mask"),
     ),
+    "masks in a folder of any name": (PETS, CLASSES, masks("cat/outlines/{}.png")),
+    "numbered classes with a key": (
+        "train: 0 8, 1 8",
+        pictures("0", "1", each=8),
+        {"classes.txt": "0 cat\n1 dog\n"},
+    ),
+    "a row for each patient": (
+        "train: cat 8, dog 8",
+        pictures("p0", "p1", "p2", "p3"),
+        {"patients.csv": lines("patient,label", "p{n},{c}")},
+    ),
     "faces in masks": ("train: mask 4, no_mask 4", pictures("mask", "no_mask")),
     "README pictures": (
         PETS,
@@ -381,6 +392,42 @@ STOPS = {
         [PETS, "train: cat 4, dog 4, photos 8"],
         CLASSES,
         pictures("photos/cat", "photos/dog"),
+    ),
+    "a copy inside a class": (
+        "cat/cat, cat/dog looks like another copy",
+        [PETS],
+        CLASSES,
+        pictures("cat/cat", "cat/dog"),
+    ),
+    "splits of unknown names": (
+        "hold the same folders",
+        ["train: cat 6, dog 6", "train: koe 4, oppi 8", PETS, "test: cat 2, dog 2; train: cat 4, dog 4"],
+        pictures("oppi/cat", "oppi/dog"),
+        pictures("koe/cat", "koe/dog", each=2),
+    ),
+    "two test sets": (
+        "there are images in test_a, test_b",
+        [PETS, "train: cat 8, dog 8", "test: cat 4; train: cat 4, dog 4", "test: dog 4; train: cat 4, dog 4"],
+        pictures("train/cat", "train/dog", "test_a/cat", "test_b/dog"),
+    ),
+    "labels at the end of names": ("no class folders", [PETS], pictures("{}_cat.jpg", "{}_dog.jpg")),
+    "a row for each folder": (
+        "names folders",
+        ["train: cat 8, dog 8", "train: p0 4, p1 4, p2 4, p3 4"],
+        pictures("p0", "p1", "p2", "p3"),
+        {"a.csv": lines("code,label", "p{n},{c}")},
+    ),
+    "labels under other ids": (
+        "cannot match it",
+        [PETS],
+        CLASSES,
+        {"a.csv": lines("id,label", "scan {n},{c}")},
+    ),
+    "a split of 0 and 1": (
+        "'0' in the column 'split' is not a split",
+        [LISTED, "test: dog 1; train: cat 2, dog 1"],
+        FLAT,
+        {"a.csv": lines("file,label,split", "{n}.jpg,{c},0", range(3)) + "3.jpg,dog,1\n"},
     ),
     "a flat copy": (
         "all looks like another copy",

@@ -23,7 +23,7 @@ from benchmark.data.readers.label_cells import is_unlabelled_folder
 from benchmark.data.readers.layout import Answer, ImageFile, Reading, UnclearLayoutError, excluding, spread
 from benchmark.data.readers.non_samples import IMAGE_FOLDER
 
-INNERMOST = "([^/]+)/[^/]+$"
+_INNERMOST = "([^/]+)/[^/]+$"
 """The label pattern that takes each image's own folder as its class."""
 
 _TO_PREDICT = re.compile(r"pred(ict(ion)?)?s?|inference|submission")
@@ -76,15 +76,14 @@ def _splits_above(root: Tree) -> list[_Class]:
         raise UnclearLayoutError(
             f"Beside the splits {some(splits)}, there are images in {_names(unknown)}.",
             Answer("leave those out", excluding(folder.prefix for folder in unknown)),
-            Answer(
-                "train on them too, with each image's folder as its class", ["--label-pattern", INNERMOST]
-            ),
+            Answer("train on them too", ["--label-pattern", _INNERMOST]),
+            *(_testing_on(folder, unknown) for folder in unknown[:3] if "test" not in splits.values()),
         )
     classes: list[_Class] = []
     for folder, parent in inner.items():
         split = splits[folder.name]
         if _holds_classes(parent):
-            _check_classes(parent, lone_class_is_fine=True)
+            _check_classes(parent, in_split=True)
             classes += [(split, found.name, found) for found in parent.folders]
         else:
             classes.append((split, "", parent))
@@ -152,10 +151,10 @@ def _no_splits(root: Tree) -> list[_Class]:
     return classes
 
 
-def _check_classes(parent: Tree, lone_class_is_fine: bool = False) -> None:
+def _check_classes(parent: Tree, in_split: bool = False) -> None:
     """Stop if the folders in `parent` may be something other than classes."""
     folders = parent.image_folders()
-    if len(folders) < 2 and lone_class_is_fine:
+    if len(folders) < 2 and in_split:
         return
     names = {folder.name for folder in folders}
     inner = {folder: {found.name for found in _unwrapped(folder).image_folders()} for folder in folders}
@@ -164,7 +163,11 @@ def _check_classes(parent: Tree, lone_class_is_fine: bool = False) -> None:
         f"read only {largest.prefix}", excluding(f.prefix for f in folders if f is not largest), largest.path
     )
     as_classes = _as_classes(parent)
-    copies = [f for f in folders if len(names & {found.name for found in f.descend()} - {f.name}) > 1]
+    copies = [f for f in folders if len(names & {found.name for found in list(f.descend())[1:]}) > 1]
+    # Where the copy lies in a class that has images of its own, only the folders inside are copies.
+    copies = [
+        found for f in copies for found in (f.image_folders() if f.name in inner[f] and f.images else [f])
+    ]
     if copies := copies or [largest] * _repeats_others(largest, folders):
         raise UnclearLayoutError(
             f"{_names(copies)} looks like another copy of the dataset, not like a class.",
@@ -179,11 +182,12 @@ def _check_classes(parent: Tree, lone_class_is_fine: bool = False) -> None:
         raise UnclearLayoutError(
             f"The folders {_names(folders)} hold the same folders ({some(shared)}), "
             "so either may be the classes.",
-            Answer("take each image's own folder as its class", ["--label-pattern", INNERMOST]),
+            Answer("take each image's own folder as its class", ["--label-pattern", _INNERMOST]),
             as_classes,
-            only_largest,
+            *[only_largest] * (not in_split),
+            *[_testing_on(min(folders, key=Tree.image_count), [])] * (len(folders) == 2 and not in_split),
         )
-    if len(inner[largest]) > 1 and not lone_class_is_fine and _is_whole_dataset(largest, parent):
+    if len(inner[largest]) > 1 and not in_split and _is_whole_dataset(largest, parent):
         raise UnclearLayoutError(
             f"{largest.prefix} looks like a whole dataset, not like one class beside "
             f"{_names([folder for folder in folders if folder is not largest])}.",
@@ -221,6 +225,12 @@ def _repeats_others(folder: Tree, folders: Sequence[Tree]) -> bool:
 
 def _is_same_file(first: str, second: str) -> bool:
     return Path(first).is_file() and Path(second).is_file() and filecmp.cmp(first, second, shallow=False)
+
+
+def _testing_on(folder: Tree, unwanted: Sequence[Tree]) -> Answer:
+    pattern = f"^(?P<test>{re.escape(folder.prefix)})?(?:.*/)?{_INNERMOST}"
+    others = excluding(other.prefix for other in unwanted if other is not folder)
+    return Answer(f"use {folder.prefix} as the test split", ["--label-pattern", pattern, *others])
 
 
 def _as_classes(parent: Tree) -> Answer:

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import compress
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -28,12 +28,20 @@ RowSplit: TypeAlias = SplitName | Literal["other"] | None
 """`other` is a part such as `test_ood`, in a column that also has `test` itself."""
 
 LABEL_PARTS: tuple[Column, ...] = ("label", "labels", "class")
-_TRUE = {"1", "1.0", "1,0", "true", "yes"}
-_FALSE = {"0", "0.0", "0,0", "false", "no", ""}
+_WORDS = {"true": True, "yes": True, "false": False, "no": False, "": False}
 _NEVER_LABELS = re.compile(
     r"(image|file)?(width|height|size|channels|depth|format)|k?fold|roi.*|[xy](min|max|\d)?|[wh]"
     r"|licen[sc]e|author|photographer|annotator|credit|copyright|source|url|camera|date.*|version|notes?"
 )
+
+
+@lru_cache(maxsize=256)
+def _truth(cell: Label) -> bool | None:
+    """Read 1 and 0, true and false, or yes and no. Return None for anything else."""
+    try:
+        return {1.0: True, 0.0: False}.get(float(str(cell).replace(",", ".")))
+    except ValueError:
+        return _WORDS.get(str(cell).lower())
 
 
 class LabelColumn(NamedTuple):
@@ -101,6 +109,13 @@ class TableColumns:
                     f"{self.table.name}, line {line}: '{cell}' in the column '{self.table.header[at]}' "
                     f"is not a split. {suggest(cell, SPLITS)}",
                     Answer("ignore that column, and let bench make the splits", ["--column", "split="]),
+                    *[
+                        Answer(
+                            "test on the rows with the rarer of 0 and 1",
+                            ["--column", f"split={self.table.header[at]}"],
+                        )
+                    ]
+                    * (at in self._binary),
                 )
         exact = {split_named(cell) for cell in meanings}
         kept: dict[str, RowSplit] = {
@@ -241,17 +256,16 @@ class TableColumns:
     @cached_property
     def _binary(self) -> list[int]:
         columns = enumerate(self.table.columns)
-        values = {
-            at: {str(cell).lower() for cell in set(cells)} for at, cells in columns if at != self._image
-        }
-        return [at for at, found in values.items() if found - {""} and found <= _TRUE | _FALSE]
+        return [
+            at for at, cells in columns if at != self._image and any(cells) and None not in map(_truth, cells)
+        ]
 
     @property
     def _flags(self) -> list[int]:
         return [at for at in self._free if at in self._binary]
 
     def _truths(self, at: int) -> list[bool]:
-        return [cell.lower() in _TRUE for cell in self.table.text(at)]
+        return [bool(_truth(cell)) for cell in self.table.columns[at]]
 
     def _is_one_hot(self, flags: Sequence[int]) -> bool:
         return all(sum(row) == 1 for row in zip(*map(self._truths, flags), strict=True))
@@ -261,16 +275,26 @@ class TableColumns:
         flags = self._flags
         if len(flags) < (2 if self.table.has_header else 3):
             return []
-        rivals = [at for at in self.candidates() if at not in flags and not usual_part(self.table.header[at])]
-        return flags if not rivals or self._is_one_hot(flags) else []
+        if self._is_one_hot(flags):
+            return flags
+        others = [at for at in self._free if at not in flags]
+        # A column with a few stray values is a class too, and reading it will name the first of them.
+        marks = {at: list(map(_truth, filter(None, self.table.columns[at]))) for at in others}
+        dirty = [at for at in others if marks[at].count(None) < len(marks[at]) / 5]
+        rivals = [at for at in self.candidates() if at in others and not usual_part(self.table.header[at])]
+        return [] if set(rivals) - set(dirty) else sorted(flags + dirty)
 
     def _from_indicators(self, found: Sequence[int]) -> list[Label]:
-        for at in found:
-            if at not in self._binary and any(self.table.columns[at]):
-                odd = next(cell for cell in self.table.text(at) if cell.lower() not in _TRUE | _FALSE)
-                raise DataError(
-                    f"{self.table.name}: the column '{self.table.header[at]}' holds '{odd}', not 0 or 1."
-                )
+        for at in set(found).difference(self._binary):
+            for line, cell in zip(self.table.lines, self.table.columns[at], strict=True):
+                if _truth(cell) is None:
+                    rest = ",".join(self.table.header[other] for other in found if other in self._binary)
+                    raise UnclearLayoutError(
+                        f"{self.table.name}, line {line}: '{cell}' in the column '{self.table.header[at]}' "
+                        "is neither 0 nor 1.",
+                        *[Answer("use only the columns of 0 and 1", ["--column", f"label={rest}"])]
+                        * bool(rest),
+                    )
         names = [self.table.header[at] for at in found]
         marks = list(zip(*map(self._truths, found), strict=True))
         labels: dict[tuple[bool, ...], Label] = {}

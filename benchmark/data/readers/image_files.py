@@ -14,7 +14,7 @@ from benchmark.data.readers.class_folders import innermost_wrapper, read_class_f
 from benchmark.data.readers.columns import LABEL_PARTS
 from benchmark.data.readers.label_cells import is_unlabelled_folder
 from benchmark.data.readers.layout import Answer, ImageFile, Layout, Reading, UnclearLayoutError
-from benchmark.data.readers.listings import Listing, find_listings, read_listings
+from benchmark.data.readers.listings import Listing, read_listings
 from benchmark.data.readers.locator import Locator
 from benchmark.data.readers.merging import (
     NEARLY_ALL,
@@ -32,8 +32,11 @@ from benchmark.data.readers.path_labels import (
     is_in_test_folder,
     label_in_name,
     read_file_names,
+    suggest_patterns,
     with_path_splits,
 )
+from benchmark.data.readers.table_files import read_tables
+from benchmark.data.readers.table_search import find_listings
 from benchmark.errors import DataError
 from benchmark.folders import cache_folder
 
@@ -50,10 +53,10 @@ _NEARBY_SIBLINGS = 20
 def read_table(file: Path, reading: Reading) -> Layout:
     """Read the images that one table lists."""
     locator = Locator(lambda: _images_in(reading.images) if reading.images else _nearby(file), reading.images)
-    listings = read_listings(file, file.name, locator, reading, alone=True)
+    listings = read_listings(read_tables(file, str(file)), file, file.name, locator, reading, alone=True)
     if not listings:
         raise UnclearLayoutError(
-            f"{file} has no column that names image files near it.",
+            f"{file} has no rows that name image files near it.",
             Answer("say which column and folder to use", ["--column", "image=NAME", "--images", "FOLDER"]),
         )
     _check_chosen(listings, reading)
@@ -157,7 +160,11 @@ def _without_placeholders(files: Sequence[ImageFile]) -> list[ImageFile]:
     """Unlabel a split whose images all have one label that train lacks, as in `test/unknown`."""
     classes = {split: {file.label for file in files if file.split == split} - {""} for split in SPLITS}
     known = classes["train"]
-    blank = [s for s, found in classes.items() if len(found) == 1 < len(known) and known.isdisjoint(found)]
+    blank = [
+        s
+        for s, found in classes.items()
+        if len(found) == 1 < len(known) and known.isdisjoint(found) and isinstance(min(found), str)
+    ]
     return (
         [file._replace(label="") if file.split in blank else file for file in files] if blank else list(files)
     )
@@ -181,14 +188,9 @@ def _no_labels(tree: Tree, listings: Sequence[Listing], shown: str) -> DataError
         if folders
         else "holds images, but no class folders to label them"
     )
-    example = next(iter(tree.named_images().values()), "")
-    return UnclearLayoutError(
-        f"{shown} {problem}. {EXPECTED}",
-        Answer(
-            f"take the labels from names such as {example}, adapt this pattern",
-            ["--label-pattern", "^([^_.]+)"],
-        ),
-    )
+    answers = suggest_patterns(list(tree.named_images().values()))
+    hint = "" if answers else " If the labels are in the files' names, give --label-pattern."
+    return UnclearLayoutError(f"{shown} {problem}. {EXPECTED}{hint}", *answers)
 
 
 def _finish(files: Sequence[ImageFile], reading: Reading) -> Layout:

@@ -14,17 +14,22 @@ _Record = dict[str, Any]
 def read_json_records(path: Path) -> list[_Record]:
     """Return a record for each image. A file of an unknown shape gives none."""
     text = path.read_text(encoding="utf-8-sig")
-    try:
-        if path.suffix.lower() == ".json":
-            content = json.loads(text)
-        else:
-            content = [json.loads(line) for line in text.split("\n") if line.strip()]
-    except (ValueError, RecursionError) as error:
-        raise DataError(f"{path} is not valid JSON: {error}.") from None
+    if path.suffix.lower() == ".json":
+        content = _parse(text, str(path))
+    else:
+        lines = enumerate(text.split("\n"), start=1)
+        content = [_parse(line, f"{path}, line {number},") for number, line in lines if line.strip()]
     try:
         return _records(content)
     except (KeyError, IndexError, TypeError, AttributeError, RecursionError):
         return []
+
+
+def _parse(text: str, where: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise DataError(f"{where} is not valid JSON: {error}.") from None
 
 
 def _records(content: Any) -> list[_Record]:

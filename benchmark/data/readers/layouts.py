@@ -42,6 +42,15 @@ def read_layout(path: Path, options: Reading, progress: Progress) -> Layout:
     raise DataError(f"{path} is not a dataset. {EXPECTED}")
 
 
+def self_contained_tree(path: Path, options: Reading) -> Tree | None:
+    """Return a folder's files if no table can point outside it, so that they alone decide what is read."""
+    if not path.is_dir() or options.images:
+        return None
+    tree = read_tree(path, skip=replace(options, root=path).excludes if options.exclude else None)
+    names = map(file_name, tree.named_files((*TABLE_SUFFIXES, *ARCHIVE_SUFFIXES)))
+    return tree if all(name.lower().startswith("readme") for name in names) else None
+
+
 def _images_folder(folder: Path, root: Path) -> Path:
     """A relative path starts at the dataset's folder, or else at the working folder."""
     for start in (root, Path.cwd()):

@@ -1,16 +1,15 @@
-"""Finding the tables that list a dataset's images, and the file that each of their rows stands for."""
+"""A table that lists images: which column names them, and the file that each row stands for."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from benchmark.data.files import Tree, file_name, file_stem
+from benchmark.data.files import file_stem
 from benchmark.data.labels import (
     SPLITS,
     SplitName,
-    clean,
     parse_split,
     some,
     split_mentioned,
@@ -19,18 +18,12 @@ from benchmark.data.labels import (
 )
 from benchmark.data.readers.column_names import PLAIN_NAMES, plain, usual_part
 from benchmark.data.readers.columns import RowSplit, TableColumns, find_columns
-from benchmark.data.readers.layout import Answer, Reading, UnclearLayoutError, excluding, spread
-from benchmark.data.readers.locator import EXAMPLES, Locator
-from benchmark.data.readers.table_files import TABLE_SUFFIXES, read_tables
+from benchmark.data.readers.layout import Answer, Reading, UnclearLayoutError, spread
+from benchmark.data.readers.locator import EXAMPLES, Locator, SeveralFoldersError
 from benchmark.data.readers.text_table import TextTable, has_image_suffix
 from benchmark.errors import DataError, suggest
 
-_UNREAD_SUFFIXES = (".xls", ".ods", ".mat", ".pkl", ".npy", ".xml", ".yaml", ".yml", ".lst", ".arrow")
-_TELLING_WORDS = re.compile(r"label|annotation|split|ground.?truth|setid", re.IGNORECASE)
-_ALWAYS_TABLES = (".csv", ".tsv", ".xlsx", ".jsonl", ".parquet")
-_NO_DATA = re.compile(r"submission|^readme|^licen[sc]e", re.IGNORECASE)
 _OTHER_IMAGES = re.compile(r"mask|seg|url|thumb", re.IGNORECASE)
-_START_BYTES = 1 << 20
 
 
 @dataclass(eq=False)
@@ -71,9 +64,15 @@ class NoImagesError(UnclearLayoutError):
     """A table names image files, but they cannot be found."""
 
 
-def read_listings(file: Path, name: str, locator: Locator, reading: Reading, alone: bool) -> list[Listing]:
-    """Return the tables in a file that list images. `alone` says that the user named this very file."""
-    tables = read_tables(file, name if not alone else str(file))
+def read_listings(
+    tables: Sequence[TextTable],
+    file: Path,
+    name: str,
+    locator: Locator,
+    reading: Reading,
+    alone: bool = False,
+) -> list[Listing]:
+    """Return those of a file's tables that list images. `alone` says that the user named this very file."""
     listings: list[Listing] = []
     for table in tables:
         if (image := _image_column(table, file, locator, reading)) is None:
@@ -83,8 +82,13 @@ def read_listings(file: Path, name: str, locator: Locator, reading: Reading, alo
         columns = TableColumns(table, image, reading.columns)
         if alone and not table.sheet:
             columns.check_chosen()
-        split = split_mentioned(table.sheet) or (None if alone else _split_of_file(name))
-        listings.append(_listing(file, name, columns, image, split, locator))
+        split = split_mentioned(table.sheet) or (None if alone else split_of_file(name))
+        try:
+            listings.append(_listing(file, name, columns, image, split, locator))
+        except SeveralFoldersError:
+            # Bare numbers that fit several folders are the keys of some other table.
+            if alone or table.has_header or not all(map(str.isdecimal, table.text(image))):
+                raise
         if not table.sheet:
             break
     if listings or not tables:
@@ -109,7 +113,8 @@ def _no_images(table: TextTable, at: int, locator: Locator) -> NoImagesError:
     )
 
 
-def _split_of_file(name: str) -> SplitName | None:
+def split_of_file(name: str) -> SplitName | None:
+    """Return the split that a table is named for, or else the split folder that it lies in."""
     *folders, last = name.split("/")
     return split_mentioned(file_stem(last)) or next(filter(None, map(split_named, reversed(folders))), None)
 
@@ -184,95 +189,3 @@ def _may_be_ids(table: TextTable, at: int) -> bool:
     )
     is_numbers = all(str(cell).replace(".", "").isdecimal() for cell in examples)
     return not is_numbers or is_named or (at == 0 and (not table.has_header or len(table.header) == 2))
-
-
-def find_listings(tree: Tree, images: Mapping[str, str], locator: Locator, reading: Reading) -> list[Listing]:
-    """Return the tables under `tree` that list images. Stop at a file that may hold labels but is unread."""
-    files = tree.named_files((*TABLE_SUFFIXES, *_UNREAD_SUFFIXES))
-    stems = {key for image in images for key in (file_stem(image), file_name(image))} if files else set()
-    listings: list[Listing] = []
-    lost: dict[str, NoImagesError] = {}
-    unread: dict[str, str] = {}
-    for file, name in ((Path(path), name) for path, name in files.items()):
-        # A file that is named after an image describes that image alone.
-        if (file.stem in stems and file.suffix != ".csv") or _NO_DATA.search(file.stem) or not file.is_file():
-            continue
-        try:
-            is_table = file.suffix.lower() in TABLE_SUFFIXES and file.stat().st_size
-            found = read_listings(file, name, locator, reading, alone=False) if is_table else []
-        except NoImagesError as error:
-            lost[name] = error
-        except UnclearLayoutError:
-            raise
-        except DataError as error:
-            if (
-                file.suffix.lower() not in (".txt", ".json")
-                or _is_telling(file)
-                or _names_images(file, stems)
-            ):
-                unread[name] = str(error)
-        else:
-            listings += (found := [listing for listing in found if _is_sure(listing, images)])
-            if not found and _may_matter(file, stems, len(images)):
-                unread[name] = f"{name} may hold labels or splits, but bench cannot match it to the images."
-    if unread:
-        raise UnclearLayoutError(
-            next(iter(unread.values())), Answer(f"go on without {some(unread)}", excluding(unread))
-        )
-    for name, problem in lost.items():
-        if not listings or _split_of_file(name):
-            has_other_labels = bool(listings) or sum(bool(folder.images) for folder in tree.descend()) > 1
-            without = Answer(f"go on without {some(lost)}", excluding(lost))
-            raise UnclearLayoutError(str(problem), *problem.answers, *[without] * has_other_labels)
-    used = {listing.name for listing in listings}
-    if unused := [
-        name for name in files.values() if name.lower().endswith(_ALWAYS_TABLES) and name not in used
-    ]:
-        reading.notes.append(f"Ignored a table that labels none of the images: {clean(some(unused, 2))}.")
-    return list(_without_extras(listings, reading))
-
-
-def _is_sure(listing: Listing, images: Mapping[str, str]) -> bool:
-    """A few numbers, such as those of a list of classes, may match images' names by chance."""
-    if not all(cell.isdecimal() for cell in listing.cells[:EXAMPLES]):
-        return True
-    return bool(_split_of_file(listing.name)) or sum(listing.found) >= len(images) / 4
-
-
-def _is_telling(file: Path) -> bool:
-    return bool(_TELLING_WORDS.search(file.stem) or split_mentioned(file.stem))
-
-
-def _names_images(file: Path, names: set[str]) -> bool:
-    with file.open("rb") as opened:
-        text = opened.read(_START_BYTES).decode(errors="replace")
-    return len({word for word in re.findall(r"[\w.()-]+", text) if has_image_suffix(word)} & names) >= 10
-
-
-def _may_matter(file: Path, names: set[str], images: int) -> bool:
-    """Tell whether a file that lists no image looks like labels or splits all the same."""
-    suffix = file.suffix.lower()
-    if suffix in (".xls", ".ods") or _names_images(file, names):
-        return True
-    if suffix in (".mat", ".pkl", ".npy"):
-        return _is_telling(file)
-    if suffix not in (".csv", ".tsv", ".txt") or not _is_telling(file):
-        return False
-    with file.open("rb") as opened:
-        return images <= sum(1 for line in opened if line.strip()) <= images + 1
-
-
-def _without_extras(listings: Sequence[Listing], reading: Reading) -> Iterator[Listing]:
-    """Leave out `test_ood.csv` beside `test.csv`, and `trainval.txt` beside `train.txt`."""
-    kinds = {listing: parse_split(listing.file.stem) for listing in listings}
-    exact = {
-        (split, listing.file.suffix): listing for listing, (split, others) in kinds.items() if not others
-    }
-    for listing, (split, others) in kinds.items():
-        main = exact.get((split, listing.file.suffix)) if split and others else None
-        if main and split == "train" and "trainval" in others:
-            reading.notes.append(f"Ignored {listing.name}, since {main.name} gives the training images.")
-        elif main and split != "train" and set(listing.paths).isdisjoint(main.paths):
-            reading.warnings.append(f"Ignored {listing.name}, since {main.name} is the {split} split.")
-        else:
-            yield listing

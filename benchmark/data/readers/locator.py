@@ -39,6 +39,16 @@ _SPELLINGS: tuple[Callable[[str], str], ...] = (_folded, _stem, _unpadded, _as_u
 """Ever looser keys by which a listed name may match a file's name."""
 
 
+class SeveralFoldersError(UnclearLayoutError):
+    """The names in a table fit the images of several folders equally well."""
+
+    def __init__(self, cell: str, folders: Sequence[str]) -> None:
+        answers = (
+            Answer(f"use those in {file_name(folder)}", ["--images", folder]) for folder in folders[:4]
+        )
+        super().__init__(f"The table's images, such as {cell}, are in {len(folders)} folders.", *answers)
+
+
 class _Route(NamedTuple):
     """One way to get from a table's paths to the files."""
 
@@ -120,7 +130,7 @@ class Locator:
         if votes[best] < _NEARLY_ALL * sum(map(bool, matches)) and not (own and votes[best] < most):
             return None
         if tied := [route.base for route in others if rank(route) == rank(best)]:
-            raise _several_folders(examples[0], sorted([best.base, *tied]))
+            raise SeveralFoldersError(examples[0], sorted([best.base, *tied]))
         return best
 
     def _matches(self, cell: str) -> list[tuple[_Route, str]]:
@@ -149,7 +159,7 @@ class Locator:
         closest = min(ranks.values(), default=None)
         paths = [path for path, rank in ranks.items() if rank == closest]
         if len(paths) > 1:
-            raise _several_folders(cell, [path.rpartition(os.sep)[0] for path in paths])
+            raise SeveralFoldersError(cell, [path.rpartition(os.sep)[0] for path in paths])
         return paths[0] if paths else None
 
     def _exact(self, cell: str, route: _Route) -> str | None:
@@ -195,11 +205,6 @@ class Locator:
         for path in sorted(self._known):
             found.setdefault(_as_uploaded(file_name(path)), []).append(path)
         return found
-
-
-def _several_folders(cell: str, folders: Sequence[str]) -> UnclearLayoutError:
-    answers = (Answer(f"use those in {file_name(folder)}", ["--images", folder]) for folder in folders[:4])
-    return UnclearLayoutError(f"The table's images, such as {cell}, are in {len(folders)} folders.", *answers)
 
 
 def _split_of(folder: str) -> SplitName | None:

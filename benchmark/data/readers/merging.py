@@ -74,8 +74,10 @@ def join_folders(
     files: Sequence[ImageFile], columns: Mapping[Listing, LabelColumn], root: str, reading: Reading
 ) -> list[ImageFile] | None:
     """Add the tables' labels to those of the class folders under `root`, or return None to use tables."""
+    if not columns:
+        return list(files)
     classes = {file.path: clean_label(file.label) for file in files if file.label}
-    spellings = {likeness(name): name for name in classes.values()}
+    spellings = {likeness(name): name for name in set(classes.values())}
     families: dict[str, list[Listing]] = {}
     for listing, column in columns.items():
         families.setdefault(f"{listing.file.suffix} {column.name}", []).append(listing)
@@ -145,7 +147,7 @@ def files_from_tables(columns: Mapping[Listing, LabelColumn], reading: Reading) 
         labels |= zip(family, found, strict=True)
     if any(isinstance(label, tuple) for found in labels.values() for label in set(found)):
         labels = {one: list(map(_as_list, found)) for one, found in labels.items()}
-    owners = _agreed(listings, labels.__getitem__, "labels")
+    owners = _agreed(listings, labels.__getitem__, "labels") if len(listings) > 1 else {}
     files = [
         ImageFile(path, _name(path, cell, found, reading) or f"{one.name} line {line}", label, split)
         for one in _by_name(listings)
@@ -251,6 +253,8 @@ def _agreed(
 
 def _gather_rows(files: list[ImageFile], column: str, reading: Reading) -> list[ImageFile]:
     """Read a table that has a row for each of an image's labels."""
+    if len({file.path for file in files}) == len(files):
+        return files
     labels: dict[tuple[str, str | None], set[str]] = {}
     for file in files:
         if file.label:
@@ -277,6 +281,8 @@ def with_listed_parts(
     files: Sequence[ImageFile], listings: Sequence[Listing], reading: Reading, keep: bool
 ) -> list[ImageFile]:
     """Add the splits and groups that tables give. `keep` says that the files' own splits came from tables."""
+    if not listings:
+        return list(files)
     # An image that is listed for both training and testing is held out.
     ordered = sorted(listings, key=lambda one: "test" not in one.splits)
     splits: dict[str, tuple[RowSplit, Listing]] = _agreed(ordered, lambda one: one.splits, "splits")
@@ -290,6 +296,6 @@ def with_listed_parts(
         if split == "other" or (is_complete and not split):
             unlisted.append(file.name)
         else:
-            kept.append(file._replace(split=split, group=groups.get(file.path, (file.group,))[0]))
+            kept.append(ImageFile(file.path, file.name, file.label, split, groups.get(file.path, ("",))[0]))
     reading.leave_out("in no train, validation or test split", unlisted, warn=True)
     return kept

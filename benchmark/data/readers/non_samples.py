@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -15,18 +16,10 @@ IMAGE_FOLDER = re.compile(
 _MASK_WORD = re.compile(r"(?:mask|seg|segm|segmentation|gt|groundtruth|truth|trimap|annotation|label)s?")
 _MASK_FOLDER = re.compile("mask|seg|gt|truth|trimap|annotation|label", re.I)
 _TAIL = re.compile(r"(.+?)[_. -]+([a-zA-Z]+)[_\d]*")
-_DOCUMENTATION = {
-    "assets",
-    "asset",
-    "doc",
-    "docs",
-    "figures",
-    "figs",
-    "media",
-    "screenshots",
-    "static",
-    "plots",
-}
+_DOCUMENTATION = re.compile(
+    r"(?:asset|doc|fig|figure|media|screenshot|static|plot|preview|example|sample|demo|resource|pic)s?",
+    re.IGNORECASE,
+)
 _README_BYTES = 1 << 20
 
 
@@ -50,16 +43,19 @@ def without_masks(tree: Tree, reading: Reading) -> Tree:
 
 
 def _mask_folders(parent: Tree, total: int) -> Iterator[tuple[list[str], bool]]:
-    """Yield the images of each folder that is named as masks are, and whether they pair with other images."""
-    for folder in parent.image_folders():
-        if _MASK_FOLDER.search(folder.name) and any(map(_MASK_WORD.fullmatch, words(folder.name))):
-            beside = [other for other in parent.folders if IMAGE_FOLDER.fullmatch(other.name)]
-            originals = [*parent.images, *(image for other in beside for image in other.all_images())]
-            stems, images = set(map(file_stem, originals)), list(folder.all_images())
+    """Yield the images of each folder that may hold masks, and whether it shows two signs."""
+    folders = parent.image_folders()
+    beside = [folder for folder in folders if IMAGE_FOLDER.fullmatch(folder.name)]
+    stems: set[str] | None = None
+    for folder in folders:
+        is_named = _MASK_FOLDER.search(folder.name) and any(map(_MASK_WORD.fullmatch, words(folder.name)))
+        if is_named or ((parent.images or beside) and folder not in beside and parent.prefix):
+            stems = stems or {file_stem(i) for i in chain(parent.images, *map(Tree.all_images, beside))}
+            images = list(folder.all_images())
             paired = sum(bool({stem, _split_tail(stem)[0]} & stems) for stem in map(file_stem, images))
             is_sure = paired > len(images) / 2 and words(folder.name) in (["mask"], ["masks"])
             # A folder such as `scans_with_masks` holds most of the dataset, and is not one of masks.
-            if is_sure or len(images) <= 0.6 * total:
+            if is_sure or ((is_named or paired > len(images) / 2) and len(images) <= 0.6 * total):
                 yield images, is_sure
         yield from _mask_folders(folder, total)
 
@@ -130,8 +126,8 @@ def without_illustrations(tree: Tree, reading: Reading) -> Tree:
                 continue
             named = folder.named_images()
             shown = sum(name.removeprefix(parent.prefix) in text for name in named.values())
-            is_slight = size <= max(3, total / 50) and size < total
-            is_documentation = folder.name.lower() in _DOCUMENTATION or IMAGE_FOLDER.fullmatch(folder.name)
+            is_slight = size <= (total / 4 if shown else max(3, total / 50)) and size < total
+            is_documentation = _DOCUMENTATION.fullmatch(folder.name) or IMAGE_FOLDER.fullmatch(folder.name)
             if (shown > size / 2 and not folder.image_folders()) or (is_documentation and is_slight):
                 pictures |= named
     reading.leave_out("pictures for a README", pictures.values())

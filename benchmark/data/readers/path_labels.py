@@ -4,8 +4,16 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from benchmark.data.labels import assign_splits, clean, is_extra_split, some, split_mentioned, split_named
-from benchmark.data.readers.layout import ImageFile, Reading
+from benchmark.data.labels import (
+    SPLITS,
+    assign_splits,
+    clean,
+    is_extra_split,
+    some,
+    split_mentioned,
+    split_named,
+)
+from benchmark.data.readers.layout import Answer, ImageFile, Reading
 from benchmark.errors import DataError
 
 EXTRA_SPLIT = "a further held-out set beside the splits"
@@ -34,8 +42,23 @@ def read_file_names(names: Mapping[str, str]) -> list[ImageFile]:
     return files if len(sizes) > 1 and "" not in sizes and sizes.total() >= 3 * len(sizes) else []
 
 
+def suggest_patterns(names: Sequence[str]) -> list[Answer]:
+    """Offer a pattern for each part of the files' names that takes a few values many times."""
+    stems = [name.rpartition("/")[2] for name in names if not is_in_test_folder(name)]
+    answers = []
+    for position in range(4):
+        pattern = f"^{'[^_.-]+[_.-]' * position}([^_.-]+)[_.-]"
+        values = {match and match[1] for match in map(re.compile(pattern).match, stems)}
+        if None not in values and 1 < len(values) <= len(stems) / 3:
+            labels = some(sorted(map(str, values)), 3)
+            answers.append(
+                Answer(f"take the labels {labels} from the files' names", ["--label-pattern", pattern])
+            )
+    return answers
+
+
 def apply_pattern(files: Sequence[ImageFile], pattern: str) -> list[ImageFile]:
-    """Set labels from a pattern's first group, and labels, splits or groups from groups with those names."""
+    """Set labels from a pattern's first group. Groups may be named `label`, `group`, `split` or `test`."""
     regex = re.compile(pattern)
     paths = [clean(file.name) for file in files]
     names = [path.rpartition("/")[2] for path in paths]
@@ -52,7 +75,7 @@ def gives_labels(pattern: str | None) -> bool:
 
 def _label_group(regex: re.Pattern[str]) -> int | None:
     unnamed = (at for at in range(1, regex.groups + 1) if at not in regex.groupindex.values())
-    others = (at for name, at in regex.groupindex.items() if name not in ("split", "group"))
+    others = (at for name, at in regex.groupindex.items() if name not in ("split", "group", *SPLITS))
     return regex.groupindex.get("label") or next(unnamed, next(others, None if regex.groups else 0))
 
 
@@ -60,7 +83,7 @@ def _matched(file: ImageFile, match: re.Match[str] | None, regex: re.Pattern[str
     if (at := _label_group(regex)) is not None:
         file = file._replace(label=(match and match[at]) or "")
     parts = match.groupdict("") if match else {}
-    split = split_named(parts.get("split", ""))
+    split = split_named(parts.get("split", "")) or next((name for name in SPLITS if parts.get(name)), None)
     if parts.get("split") and not split:
         raise DataError(f"The label pattern gives {file.name} the unknown split '{parts['split']}'.")
     return file._replace(split=split or file.split, group=parts.get("group", file.group))

@@ -19,7 +19,7 @@ from benchmark.data.labels import SPLITS, Label, SplitName, clean, clean_label, 
 from benchmark.data.parallel import Progress
 from benchmark.data.readers.archives import archive_stem
 from benchmark.data.readers.layout import Answer, Layout, Reading, UnclearLayoutError
-from benchmark.data.readers.layouts import read_layout
+from benchmark.data.readers.layouts import read_layout, self_contained_tree
 from benchmark.errors import BenchError, DataError, PluginError, describe, suggest
 from benchmark.folders import data_folder
 from benchmark.store.keys import key_of
@@ -76,9 +76,8 @@ class Source:
     @cached_property
     def layout(self) -> Layout:
         with self._explaining_errors():
-            found = self.plugin.samples()
-            if isinstance(found, str | Path):
-                return read_layout(Path(found).absolute(), self._options(), self.progress)
+            if self._path:
+                return read_layout(self._path, self._options(), self.progress)
             files = self.plugin.depends_on()
             return Layout(self._plugin_samples, files=None if files is None else [Path(f) for f in files])
 
@@ -107,12 +106,16 @@ class Source:
                 yield from waiting
 
     def state(self) -> tuple[str, int | None]:
-        """Return a hash that changes if the samples do, and their number if they had to be listed."""
+        """Return a hash that changes if the samples do, and about how many there are, if that is known."""
         plugin = type(self.plugin)
         code = None if plugin is PathDataset else (plugin.version, registry.source_hash(plugin))
-        digest = hashlib.sha256(
-            repr((READERS_REVISION, code, self.layout.notes, self.layout.warnings)).encode()
-        )
+        digest = hashlib.sha256(repr((READERS_REVISION, code)).encode())
+        if self._path and (tree := self_contained_tree(self._path, self._options())):
+            for folder in tree.descend():
+                states = map(file_state, [*folder.images, *folder.other_files])
+                digest.update(os.fsencode("\0".join([folder.prefix, *states])))
+            return digest.hexdigest(), tree.image_count() or None
+        digest.update(repr((self.layout.notes, self.layout.warnings)).encode())
         if self.layout.files is not None:
             for path in self.layout.files:
                 for file in walk(path) if path.is_dir() else [path]:
@@ -123,6 +126,13 @@ class Source:
             digest.update(signature(item.image) + repr(item[1:]).encode())
             total += 1
         return digest.hexdigest(), total
+
+    @cached_property
+    def _path(self) -> Path | None:
+        """The path that the plugin gives in place of samples, if it does."""
+        with self._explaining_errors():
+            found = self.plugin.samples()
+        return Path(found).absolute() if isinstance(found, str | Path) else None
 
     def _options(self) -> Reading:
         plugin = self.plugin

@@ -16,7 +16,7 @@ from benchmark.data.readers.parquet_tables import opened, read_columns
 from benchmark.data.readers.text_table import TextTable, as_cell, from_columns, has_image_suffix
 from benchmark.errors import DataError
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".json", ".jsonl", ".ndjson", ".parquet")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".lst", ".xlsx", ".json", ".jsonl", ".ndjson", ".parquet")
 MAX_TABLE_BYTES = 500_000_000
 _HEADER_WITHIN = 30
 _DELIMITERS = ",;\t|"
