@@ -56,7 +56,7 @@ __all__ = [
     "open_unsplit",
 ]
 
-INDEX_REVISION = 6
+INDEX_REVISION = 7
 """Raise it when the same source would get another index or manifest."""
 
 PIXELS_REVISION = 1

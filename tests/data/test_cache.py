@@ -22,10 +22,8 @@ from tests.data.pictures import encoded, labels, scene, scenes, write
 
 @pytest.fixture
 def photos(tmp_path):
-    """Too large for previews, so that their pixels come from the files. BMP, so that sizes are equal."""
-    return write(
-        tmp_path, {f"{'ab'[at % 2]}/{at}.bmp": encoded(scene(at, (80, 70)), "BMP") for at in range(20)}
-    )
+    """BMP files, so that their sizes are equal."""
+    return write(tmp_path, {f"{'ab'[at % 2]}/{at}.bmp": encoded(scene(at), "BMP") for at in range(20)})
 
 
 @pytest.fixture
@@ -54,14 +52,15 @@ def test_an_added_edited_or_relabelled_file_is_noticed(photos, decoded):
     write(photos, {"a/new.png": encoded(scene(50))})
     assert "a/new.png" in labels(reopen())
     before = (photos / "a/0.bmp").stat()
-    write(photos, {"a/0.bmp": encoded(scene(51, (80, 70)), "BMP")})
+    write(photos, {"a/0.bmp": encoded(scene(51), "BMP")})
     os.utime(photos / "a/0.bmp", ns=(before.st_atime_ns, before.st_mtime_ns))
     reopen()
     (photos / "a/2.bmp").rename(photos / "b/2.bmp")
     assert labels(reopen())["b/2.bmp"] == "b"
 
 
-def test_a_file_edited_after_opening_cannot_enter_the_cache(photos):
+def test_a_file_edited_after_opening_cannot_enter_the_cache(photos, monkeypatch):
+    monkeypatch.setattr(index, "_MOST_PREVIEW_BYTES", 0)
     dataset = open_dataset(str(photos))
     write(photos, {dataset.train.names[0]: encoded(scene(77))})
     with pytest.raises(DataError, match=f"changed since it was opened: {dataset.train.names[0]}"):

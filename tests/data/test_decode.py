@@ -106,9 +106,10 @@ def test_the_cache_holds_what_the_decoder_gives(tmp_path):
     files["a/large.JPG"] = encoded(scene(20, (1800, 1900)), "JPEG")
     files["a/wrong.png"] = encoded(scene(21, (300, 200)), "JPEG")
     files["b/phone.HEIC"] = encoded(scene(22, (150, 130)), "HEIF")
+    files["b/large.png"] = encoded(scene(24, (700, 600)))
     files["b/no extension"] = encoded(scene(23, (70, 90)))
     dataset = open_dataset(str(write(tmp_path, files)))
-    assert sum(map(len, dataset.splits.values())) == len(find_images(tmp_path)) == 10
+    assert sum(map(len, dataset.splits.values())) == len(find_images(tmp_path)) == 11
     for size, crop in [(24, None), (250, 0.875)]:
         expected = [decode(tmp_path / image, size, crop) for image in dataset.names]
         assert np.array_equal(np.load(dataset.prepared(size, crop)), expected)
@@ -141,11 +142,11 @@ def test_an_array_of_the_wrong_kind_is_explained():
 @given(
     st.tuples(st.integers(1, 140), st.integers(1, 140)),
     st.sampled_from(["L", "RGB"]),
-    st.sampled_from(["JPEG", "PNG"]),
+    st.sampled_from(["JPEG", "PNG", "WEBP"]),
     st.sampled_from([0, 1, 2]),
 )
 def test_a_small_file_without_metadata_gives_the_pixels_that_pillow_gives(size, mode, kind, subsampling):
-    content = encoded(scene(0, size).convert(mode), kind, subsampling=subsampling)
+    content = encoded(scene(0, size).convert(mode), kind, subsampling=subsampling, lossless=True)
     assert np.array_equal(decode_plain(content, 141), Image.open(io.BytesIO(content)))
 
 

@@ -226,7 +226,7 @@ def test_a_shared_outline_or_pattern_does_not_make_twins():
     random, (y, x) = np.random.default_rng(0), np.mgrid[:32, :32]
     discs = [150 * (np.hypot(*(np.array([y, x]).T - random.integers(8, 24, 2)).T) < 5) for _ in range(30)]
     stripes = [80 + 60 * np.sin((x + y) * random.uniform(0.3, 0.6) + random.uniform(0, 6)) for _ in range(30)]
-    greys = (random.normal(50, 8, (60, 32, 32)) + [*discs, *stripes]).clip(0, 255).astype(np.uint8)
+    greys = (random.normal(50, 8, (60, 32, 32)) + np.array(discs + stripes)).clip(0, 255).astype(np.uint8)
     found = find_near_duplicates(np.pad(greys.reshape(60, -1), ((0, 0), (0, 3))), np.arange(60) // 30)
     assert len(set(found.sets)) == 60
 

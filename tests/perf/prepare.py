@@ -2,8 +2,9 @@
 
     python -m tests.perf.prepare [--photos N] [--megapixels N] [--small N]
 
-Preparing is all that precedes training, from a cold cache: ids, bursts, splits, audit and the pixels of every
-split. The loop only decodes and resizes. Each is timed in a new process, the imports of bench included.
+Preparing is all that precedes training, from a cold cache: ids, splits and the pixels of every image. It is
+timed with and without the search for near-duplicates. The loop only decodes and resizes. Each is timed in a
+new process, the imports of bench included.
 The photographs are synthetic, with enough grain to make files as large as a camera's.
 """
 
@@ -16,6 +17,7 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -46,39 +48,42 @@ def pillow_loop(folder: str, size: int) -> None:
         list(pool.map(work, [paths[start :: cores()] for start in range(cores())]))
 
 
-def prepare(folder: str, size: int) -> None:
+def prepare(folder: str, size: int, search: bool = True) -> None:
     from benchmark.data.dataset import open_dataset
 
-    open_dataset(folder).prepared(size, None)
+    open_dataset(folder, {"group_bursts": search}).prepared(size, None)
 
 
-def measure(job: str, folder: Path, size: int) -> tuple[float, float]:
-    """Seconds, and the peak of private memory in MB, workers included."""
+JOBS = {"pillow_loop": pillow_loop, "prepare": prepare, "no_search": partial(prepare, search=False)}
+
+
+def measure(job: str, folder: Path, size: int) -> tuple[float, float, float]:
+    """Return the seconds of wall time and of processor time, and the peak of private memory in MB."""
     command = [sys.executable, "-m", "tests.perf.prepare", "--job", job, str(folder), str(size)]
-    env = {**os.environ, "BENCH_CACHE_DIR": f"{folder}-cache"}
+    env = {**os.environ, "BENCH_CACHE_DIR": f"{folder}-cache-{job}"}
     peak = 0
     with psutil.Popen(command, env=env, stdout=subprocess.PIPE) as process:
         while process.poll() is None:
             with suppress(psutil.Error):
-                used = [member.memory_info() for member in (process, *process.children())]
-                peak = max(peak, sum(memory.rss - getattr(memory, "shared", 0) for memory in used))
+                memory = process.memory_info()
+                peak = max(peak, memory.rss - getattr(memory, "shared", 0))
             time.sleep(0.1)
-        return json.load(process.stdout), peak / 1e6
+        return (*json.load(process.stdout), peak / 1e6)
 
 
 def compare(folder: Path, number: int, width: int, height: int, size: int) -> None:
     write_images(folder, number, width, height)
     megabytes = sum(path.stat().st_size for path in folder.glob("*/*")) / 1e6
-    loop, _ = measure("pillow_loop", folder, size)
-    cold, memory = measure("prepare", folder, size)
-    warm, _ = measure("prepare", folder, size)
-    print(
-        f"{number:,} JPEGs of {width} × {height} ({megabytes:,.0f} MB) to {size} px, on {cores()} cores\n"
-        f"  Pillow loop {loop:7.2f} s\n"
-        f"  prepare     {cold:7.2f} s  {loop / cold:.2f}× the loop's speed, {memory:,.0f} MB private\n"
-        f"  reopen      {warm:7.2f} s",
-        flush=True,
-    )
+    print(f"{number:,} JPEGs of {width} × {height} ({megabytes:,.0f} MB) to {size} px, on {cores()} cores")
+    steps = {
+        "Pillow loop": "pillow_loop",
+        "no search": "no_search",
+        "prepare": "prepare",
+        "reopen": "prepare",
+    }
+    for title, job in steps.items():
+        wall, processor, memory = measure(job, folder, size)
+        print(f"  {title:12}{wall:7.2f} s {processor:7.2f} s of processor time {memory:6,.0f} MB", flush=True)
 
 
 def main() -> None:
@@ -90,9 +95,9 @@ def main() -> None:
     arguments = parser.parse_args()
     if arguments.job:
         job, folder, size = arguments.job
-        start = time.perf_counter()
-        {"pillow_loop": pillow_loop, "prepare": prepare}[job](folder, int(size))
-        print(time.perf_counter() - start)
+        wall, processor = time.perf_counter(), time.process_time()
+        JOBS[job](folder, int(size))
+        print(json.dumps([time.perf_counter() - wall, time.process_time() - processor]))
         return
     unit = round((arguments.megapixels * 1e6 / 12) ** 0.5)
     with tempfile.TemporaryDirectory() as scratch:

@@ -44,6 +44,7 @@ SMALLEST_REDUCTION = 64
 """A picture is never decoded at a reduced size whose shorter side is under this."""
 
 _SMALL_FILE_BYTES = 1 << 20
+_KEPT_PIXELS = 512 * 512
 
 # MAX_PIXELS takes the place of the first, and the others are about metadata that training does not need.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
@@ -72,6 +73,9 @@ class Picture(NamedTuple):
     transparency: bool | None = None
     """For an 8-bit image with four bands, whether the fourth looks like transparency."""
 
+    unreduced: Pixels | None = None
+    """The pixels at full size, if they had to be decoded at that size and are few enough to keep."""
+
     @property
     def image(self) -> Image.Image:
         return as_image(self.pixels)
@@ -97,6 +101,12 @@ def reduction(shorter_side: int, needed: float) -> int:
     """Return the factor by which a picture shrinks while it is decoded. JPEG offers these at little cost."""
     times = shorter_side // math.ceil(max(needed, SMALLEST_REDUCTION))
     return 8 if times >= 8 else 4 if times >= 4 else 2 if times >= 2 else 1
+
+
+def reduced(pixels: Pixels, needed: float) -> Pixels:
+    """Shrink a picture that was decoded at full size by its `reduction`."""
+    factor = reduction(min(pixels.shape[:2] if isinstance(pixels, np.ndarray) else pixels.size), needed)
+    return as_image(pixels).reduce(factor) if factor > 1 else pixels
 
 
 def fit(pixels: Pixels, size: int, crop: float | None) -> NDArray[np.uint8]:
@@ -179,7 +189,7 @@ def _load_bytes(content: bytes, needed: float, pixel_format: PixelFormat) -> Pic
     unreduced_below = 0 if pixel_format.get("bands") else 2 * max(needed, SMALLEST_REDUCTION)
     if (pixels := decode_plain(content, unreduced_below)) is not None:
         image_id = hash_bytes(content) if content[0] == 0xFF else hash_pixels(pixels)
-        return Picture(pixels, image_id, pixels.shape[1], pixels.shape[0])
+        return Picture(pixels, image_id, pixels.shape[1], pixels.shape[0], unreduced=pixels)
     if not pixel_format:  # models that were stored without one saw what Pillow makes of a file
         try:
             return _load_with_pillow(content, needed, pixel_format)
@@ -234,7 +244,7 @@ def _load_array(array: NDArray[Any], needed: float, pixel_format: PixelFormat) -
     ordinary = values.dtype == np.uint8 and values.shape[2] in (1, 3, 4) and not pixel_format.get("bands")
     pixels = values[..., 0] if values.shape[2] == 1 else values
     if ordinary and values.shape[2] != 4 and reduction(min(width, height), needed) == 1:
-        return Picture(pixels, hash_pixels(pixels), width, height)
+        return Picture(pixels, hash_pixels(pixels), width, height, unreduced=pixels)
     with DECODED_PIXELS.holding(width * height):
         if ordinary:
             return _from_image(Image.fromarray(pixels), needed, pixel_format)
@@ -248,7 +258,10 @@ def _from_image(image: Image.Image, needed: float, pixel_format: PixelFormat) ->
         return _from_raster(Raster(np.atleast_3d(values), orientation=orientation), needed, pixel_format)
     transparency = scale.is_transparency(np.asarray(image)) if image.mode == "RGBA" else None
     upright = turned(flattened(image), orientation)
-    return Picture(_reduced(upright, needed), hash_pixels(upright), *upright.size, transparency=transparency)
+    picture = Picture(
+        reduced(upright, needed), hash_pixels(upright), *upright.size, transparency=transparency
+    )
+    return picture._replace(unreduced=upright) if upright.width * upright.height <= _KEPT_PIXELS else picture
 
 
 def _from_raster(raster: Raster, needed: float, pixel_format: PixelFormat) -> Picture:
@@ -267,9 +280,4 @@ def _from_raster(raster: Raster, needed: float, pixel_format: PixelFormat) -> Pi
     upright = turned(flattened(image), raster.orientation)
     digest = hashlib.sha256(f"{values.dtype.name}{values.shape}{raster.orientation}".encode())
     digest.update(np.ascontiguousarray(values, values.dtype.newbyteorder("<")).data)
-    return Picture(_reduced(upright, needed), digest.digest()[:16], *upright.size, raw=True, range=own_range)
-
-
-def _reduced(image: Image.Image, needed: float) -> Image.Image:
-    factor = reduction(min(image.size), needed)
-    return image.reduce(factor) if factor > 1 else image
+    return Picture(reduced(upright, needed), digest.digest()[:16], *upright.size, raw=True, range=own_range)

@@ -1,7 +1,7 @@
-"""Decoding small JPEG and PNG files that have no metadata.
+"""Decoding small JPEG, PNG and WebP files that have no metadata.
 
-Pillow spends several times longer on the header of such a file than libjpeg or libpng spends on its pixels.
-Calling those directly gives the same pixels.
+Pillow spends several times longer on the header of such a file than the codec spends on its pixels.
+Calling the codec directly gives the same pixels.
 """
 
 import re
@@ -21,6 +21,8 @@ _JPEG = re.compile(
 # The header (8-bit grey or RGB, not interlaced), and then at once the pixels.
 _PNG = re.compile(rb"\x89PNG\r\n\x1a\n\0\0\0\x0dIHDR(.{8})\x08[\0\2]\0\0\0.{4}(.{4})IDAT", re.DOTALL)
 _PNG_FRAMING_BYTES = 57
+# One lossless frame. Its next 32 bits hold the width and height, less one, and then a flag for transparency.
+_WEBP = re.compile(rb"RIFF.{4}WEBPVP8L.{4}\x2f(.{4})", re.DOTALL)
 
 
 def decode_plain(content: bytes, below_side: float) -> NDArray[np.uint8] | None:
@@ -29,6 +31,8 @@ def decode_plain(content: bytes, below_side: float) -> NDArray[np.uint8] | None:
         sides, decoder = struct.unpack(">HH", header[1]), imagecodecs.jpeg8_decode
     elif (header := _PNG.match(content)) and len(content) == _PNG_FRAMING_BYTES + int.from_bytes(header[2]):
         sides, decoder = struct.unpack(">II", header[1]), imagecodecs.png_decode
+    elif (header := _WEBP.match(content)) and (bits := int.from_bytes(header[1], "little")) < 1 << 28:
+        sides, decoder = ((bits >> 14) + 1, (bits & 0x3FFF) + 1), imagecodecs.webp_decode
     else:
         return None
     return (

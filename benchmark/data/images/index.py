@@ -23,10 +23,12 @@ _TINY_PIXELS = 64 * 64
 _USEFUL_SIDE = 224
 _SAVE_SECONDS = 2
 _ROOM_FOR_PREVIEWS = 5 << 30
+_MOST_PREVIEW_BYTES = 2 << 30
+_PAGE_BYTES = 16384
 
 # Rows are only appended and scanned, since a key that is a hash makes each write and read a random one.
-_SCHEMA = """
-PRAGMA page_size = 16384;
+_SCHEMA = f"""
+PRAGMA page_size = {_PAGE_BYTES};
 PRAGMA temp_store = MEMORY;
 CREATE TABLE IF NOT EXISTS facts (signature, id, width, height, raw, low, high, transparency);
 CREATE TABLE IF NOT EXISTS previews (id, height, width, pixels);
@@ -55,7 +57,7 @@ class _NewImage(NamedTuple):
 class Index:
     """The facts and the thumbnail of each image, and previews of some.
 
-    A preview is kept where decoding again would cost far more than reading it back: the pixels of a tiny
+    A preview is kept where decoding again would cost far more than reading it back: the pixels of a small
     image, and those of a large one at an eighth of its size.
     """
 
@@ -93,7 +95,8 @@ class Index:
     def save(self) -> None:
         """Write what has been examined since the last call."""
         new, self._unsaved, self._unsaved_bytes = self._unsaved, [], 0
-        roomy = cache.has_space(_ROOM_FOR_PREVIEWS)
+        [[size]] = self._database.execute("SELECT * FROM pragma_page_count")
+        roomy = size * _PAGE_BYTES < _MOST_PREVIEW_BYTES and cache.has_space(_ROOM_FOR_PREVIEWS)
         with self._database as database:
             database.executemany(
                 "INSERT INTO facts VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
@@ -109,7 +112,7 @@ class Index:
             )
 
     def previews(self) -> Iterator[tuple[bytes, NDArray[np.uint8]]]:
-        """Yield the id and the pixels of every preview, as `load` gives them at their smallest."""
+        """Yield each preview's id and pixels, at full size or else as small as `load` gives them."""
         for image_id, height, width, pixels in self._database.execute("SELECT * FROM previews"):
             shape = (height, width) if len(pixels) == height * width else (height, width, 3)
             yield image_id, np.ndarray(shape, np.uint8, pixels)
@@ -167,11 +170,11 @@ def _examine(sample: CheckedSample, pixel_format: dict[str, object], thumbnails:
         raise UnsupportedImage(error.reason, sample.name) from None
     except UnreadableImage as error:
         return error.reason
-    _, image_id, width, height, raw, value_range, transparency = picture
-    preview = None
-    if not raw and (width * height <= _TINY_PIXELS or min(width, height) >= 8 * _USEFUL_SIDE):
-        pixels = np.asarray(picture.pixels)
-        preview = (pixels.shape[0], pixels.shape[1], pixels.tobytes())
-    low, high = value_range or (None, None)
-    facts = Facts(image_id, width, height, raw, low, high, transparency)
+    width, height, kept = picture.width, picture.height, picture.unreduced
+    if not picture.raw and (width * height <= _TINY_PIXELS or min(width, height) >= 8 * _USEFUL_SIDE):
+        kept = picture.pixels
+    pixels = None if kept is None else np.asarray(kept)
+    preview = None if pixels is None else (pixels.shape[0], pixels.shape[1], pixels.tobytes())
+    low, high = picture.range or (None, None)
+    facts = Facts(picture.id, width, height, picture.raw, low, high, picture.transparency)
     return _NewImage(facts, preview, thumbnail(picture.image) if thumbnails else None)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from benchmark import cache
 from benchmark.data.decode.limits import UnreadableImage, UnsupportedImage
-from benchmark.data.decode.pictures import PixelFormat, fit, load, reduction, side_needed
+from benchmark.data.decode.pictures import PixelFormat, fit, load, reduced, reduction, side_needed
 from benchmark.data.images.index import Index, bytes_of
 from benchmark.data.labels import some
 from benchmark.data.manifest import Manifest, id_list
@@ -70,13 +70,17 @@ class PixelWriter:
             return
         shorter, needed = self.manifest.sizes.min(axis=1).tolist(), side_needed(self.size, self.crop)
         fitting = {side for side in set(shorter) if reduction(side, needed) == reduction(side, 0)}
-        previews = (
-            preview
-            for preview in index.previews()
-            if (rows := self._missing.get(preview[0])) and shorter[rows[0]] in fitting
-        )
-        resized = mapped(lambda job: fit(job[1], self.size, self.crop), previews, lambda job: job[1].nbytes)
-        yield from ((job[0], pixels) for job, pixels in resized)
+
+        def resize(preview: Resized) -> NDArray[np.uint8] | None:
+            image_id, pixels = preview
+            if not (rows := self._missing.get(image_id)):
+                return None
+            if min(pixels.shape[:2]) == shorter[rows[0]]:
+                return fit(reduced(pixels, needed), self.size, self.crop)
+            return fit(pixels, self.size, self.crop) if shorter[rows[0]] in fitting else None
+
+        resized = mapped(resize, index.previews(), lambda preview: preview[1].nbytes + 3 * self.size**2)
+        yield from ((preview[0], pixels) for preview, pixels in resized if pixels is not None)
 
     def _from_source(self, source: Source) -> Iterator[Resized]:
         if not (names := set(self._missing_names())):

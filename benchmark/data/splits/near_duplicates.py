@@ -22,6 +22,7 @@ from benchmark.data.splits.similarity import (
     distances,
     nearest_pairs,
     outlines_of,
+    rough_distances,
     unshifted_distances,
 )
 
@@ -153,7 +154,9 @@ def _spread(thumbnails: Thumbnails, images: Integers) -> float:
     random = np.random.default_rng(0)
     ones = random.integers(len(images), size=min(_CLASS_PAIRS, 2 * len(images)))
     others = (ones + random.integers(1, len(images), size=len(ones))) % len(images)
-    return float(np.sort(distances(thumbnails, images[np.stack([ones, others], axis=1)]))[-len(ones) // 4])
+    return float(
+        np.sort(rough_distances(thumbnails, images[np.stack([ones, others], axis=1)]))[-len(ones) // 4]
+    )
 
 
 def _look_alike_distance(to_references: Floats, own: NDArray[np.bool_]) -> Floats:

@@ -21,6 +21,7 @@ SAME_SHOT = 0.003
 _MAX_SHIFT = 3
 _OUTLINE_AGREEMENT = 0.65
 _EXPOSURE_CHANGE = 10
+_BLANK = 0.5
 _FAINT_ALLOWANCE = 0.07
 _FLAT = 0.15
 _SELF_SIMILAR = 0.9
@@ -61,6 +62,12 @@ def distances(thumbnails: Thumbnails, pairs: Integers) -> Floats:
                 batch[again] = np.minimum(batch[again], _distances(bright[again], matched))
         found[start : start + _BATCH] = batch
     return found
+
+
+def rough_distances(thumbnails: Thumbnails, pairs: Integers) -> Floats:
+    """Return `distances` without its checks, so that look-alikes come out as close as they look."""
+    ones, others = (_detail(_greys(thumbnails[side])) for side in pairs.T)
+    return np.asarray(1 - _correlations(ones, others, _BLANK).max(axis=(1, 2)))
 
 
 def unshifted_distances(thumbnails: Thumbnails, rows: Integers, columns: Integers) -> Floats:
@@ -150,7 +157,7 @@ def _with_histogram(greys: Floats, models: Floats) -> Floats:
 
 def _distances(ones: Floats, others: Floats) -> Floats:
     one, other = _detail(ones), _detail(others)
-    found = 1 - _correlations(one, other, 0.5).max(axis=(1, 2))
+    found = 1 - _correlations(one, other, _BLANK).max(axis=(1, 2))
     if not (close := found < 0.5).any():
         return np.asarray(found)
     # One strong outline, such as a lid's, can carry the correlation. So the faint detail must agree too.
