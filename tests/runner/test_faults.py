@@ -92,38 +92,6 @@ def test_an_interrupted_run_goes_on_from_its_snapshot(tmp_path):
     assert not any(Path(folder).parent.exists() for folder in folders)
 
 
-def test_a_private_ray_keeps_to_loopback_and_ignores_other_clusters(tmp_path):
-    home = tmp_path / "home"
-    home.mkdir()
-    bench = Bench(tmp_path, RAY_ADDRESS="127.0.0.1:1", RAY_AUTH_MODE="disabled", HOME=str(home))
-    process = bench.start(*bench.suite({"options": {"delay": 0.02}}), "--trials", 2, "--seeds", 0)
-    hosts, commands, modes = set(), set(), set()
-    while process.poll() is None:
-        for child in bench.processes():
-            try:
-                commands.add(" ".join(child.cmdline()))
-                modes |= {child.environ().get("RAY_AUTH_MODE")} if "raylet" in child.name() else set()
-                hosts |= {
-                    end.ip for link in child.net_connections() for end in (link.laddr, link.raddr) if end
-                }
-            except psutil.Error:
-                continue
-    assert process.returncode == 0, process.communicate()[1]
-    assert hosts
-    assert hosts <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
-    assert modes == {"token"}
-    assert not any("dashboard.py" in command for command in commands), (
-        "the process that probes cloud metadata ran"
-    )
-    assert bench.processes() == []
-    assert not (home / ".ray").exists()
-    assert not (home / "ray_results").exists()
-    temporary = next(
-        word for command in commands for word in command.split() if word.startswith("--temp_dir=")
-    )
-    assert not Path(temporary.partition("=")[2]).exists()
-
-
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

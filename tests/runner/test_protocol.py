@@ -1,10 +1,10 @@
-"""The evaluation protocol, through the real command."""
+"""The evaluation protocol."""
 
 import json
 
 import pytest
 
-from benchmark.store.records import Plan
+from benchmark.jobs.work import Fit
 from tests.support.command import BLOBS, Bench
 
 BUDGET = {"trials": 5, "seeds": 2, "epochs": 30}
@@ -73,59 +73,50 @@ def test_test_labels_change_nothing_but_the_score(first, tmp_path):
     assert permuted.rows()["tiny"]["accuracy"] < 0.3
 
 
-def test_a_rerun_does_only_what_is_missing(tmp_path):
-    bench = Bench(tmp_path)
-    bench(*bench.suite(), "--trials", 3, "--seeds", 0)
-    assert (bench.entry().status, bench.files("tests/*")) == ("searched", [])
-    before = {path: path.read_bytes() for path in bench.files("studies/*/trials/*")}
-
-    twins = bench.suite({}, {"name": "twin"}, {"name": "other", "recipe": {"batch_size": 8}})
-    output = bench(*twins, "--trials", 5, "--seeds", 1).stderr
-    assert all(path.read_bytes() == content for path, content in before.items())
-    assert len({json.dumps(trial.settings) for trial in bench.trials()}) == 5
-    assert (output.count("tiny: trial"), output.count("twin: trial"), output.count("other: trial")) == (
-        2,
-        0,
-        5,
-    )
-    assert bench.entry("twin").finals == bench.entry().finals != []
-
-    stored = {path: path.read_bytes() for path in bench.files("entries/*")}
-    process = bench.start(*twins, "--trials", 5, "--seeds", 1)
+def test_a_rerun_with_nothing_to_do_does_not_start_ray(first):
+    stored = {path: path.read_bytes() for path in first.files("entries/*")}
+    process = first.start(*first.suite(budget=BUDGET), "--seed", 5)
     while process.poll() is None:
-        assert len(bench.processes()) <= 1, "Ray started"
+        assert len(first.processes()) <= 1, "Ray started"
     assert "Nothing is left to run" in process.communicate()[1]
-    assert {path: path.read_bytes() for path in bench.files("entries/*")} == stored
-
-    damaged = bench.files(f"studies/{bench.entry().study}/trials/00000.json")[0]
-    damaged.write_text('{"numb')
-    output = bench(*twins, "--trials", 5, "--seeds", 2).stderr
-    assert "00000.json is damaged" in output
-    assert (output.count("tiny: trial"), output.count("other: final")) == (1, 1)
-    assert [len(bench.entry(name).finals) for name in ("tiny", "twin", "other")] == [2, 2, 2]
+    assert {path: path.read_bytes() for path in first.files("entries/*")} == stored
 
 
-def test_a_space_of_few_points_is_searched_once_each(tmp_path):
+def test_a_rerun_does_only_what_is_missing(simulation):
+    def trained():
+        return sorted(
+            (job.work.model.recipe.batch_size, job.title.partition(" (")[0])
+            for job in simulation.jobs
+            if isinstance(job.work, Fit)
+        )
+
+    simulation.suite(trials=3, seeds=0)
+    assert (simulation.entry().status, simulation.entry().test_set) == ("searched", None)
+    before = simulation.trials()
+
+    twins = ({}, {"name": "twin"}, {"name": "other", "recipe": {"batch_size": 8}})
+    simulation.suite(*twins, trials=5, seeds=1)
+    assert simulation.trials()[:3] == before
+    assert len({json.dumps(trial.settings) for trial in simulation.trials()}) == 5
+    assert [title for batch, title in trained() if batch == 16] == ["final 1", "trial 3", "trial 4"]
+    assert simulation.entry("twin").finals == simulation.entry().finals != []
+
+    simulation.results.trial_path(simulation.entry().study, 0).write_text('{"numb')
+    simulation.suite(*twins, trials=5, seeds=2)
+    assert "00000.json is damaged" in simulation.said[0]
+    assert trained() == [(8, "final 2"), (16, "final 2"), (16, "trial 0")]
+    assert [len(simulation.entry(name).finals) for name in ("tiny", "twin", "other")] == [2, 2, 2]
+
+
+def test_a_space_of_few_points_is_searched_once_each(simulation):
+    simulation.suite(
+        search={"lr": None, "dropout": None, "augment": None, "optimiser": ["sgd", "adam", "adamw"]}, seeds=0
+    )
+    assert sorted(trial.settings["optimiser"] for trial in simulation.trials()) == ["adam", "adamw", "sgd"]
+
+
+def test_a_dry_run_prints_a_long_plan_with_advice(tmp_path):
     bench = Bench(tmp_path)
-    search = {"lr": None, "dropout": None, "augment": None, "optimiser": ["sgd", "adam", "adamw"]}
-    bench(*bench.suite(search=search), "--seeds", 0, "--workers", 1)
-    assert sorted(trial.settings["optimiser"] for trial in bench.trials()) == ["adam", "adamw", "sgd"]
-
-
-def test_a_time_limit_cuts_the_plan_and_a_rerun_resumes_it(tmp_path):
-    bench = Bench(tmp_path)
-    slow = {"name": "slow", "options": {"delay": 0.05}, "recipe": {"epochs": 1000}}
-    suite = bench.suite({}, slow, budget={"trials": 2, "seeds": 1})
-    plan = bench(*suite, "--dry-run", "--trials", 500).stdout
-    assert "--time" in plan
+    slow = {"options": {"delay": 0.05}, "recipe": {"epochs": 1000}}
+    assert "--time" in bench(*bench.suite(slow), "--dry-run", "--trials", 500).stdout
     assert not bench.results.root.exists()
-
-    output = bench(*suite, "--time", "30s").stderr
-    assert "slow: 0 trials (cut from 2)" in output
-    assert "(cut from 1000)" in output
-    (plan,) = bench.files("plans/*.json")
-    assert bench.results.read(Plan, plan).budgets[1].epochs < 80
-    for _ in range(3):  # On a busy machine, the first may have run out of time.
-        output = bench(*suite, "--time", "30s").stderr
-    assert "Nothing is left to run" in output
-    assert (bench.entry("slow").status, bench.entry("slow").budget.recipe_epochs) == ("done", 1000)

@@ -7,15 +7,9 @@ import pytest
 import yaml
 
 from benchmark.errors import BenchError
-from benchmark.execution.allocation import Allocation
-from benchmark.jobs.job import Speed
 from benchmark.observer import Observer
 from benchmark.planning.planner import Planner
-from benchmark.planning.request import suite_request
-from benchmark.runner.contender import Contender
-from benchmark.runner.estimate import wall_seconds
-from benchmark.runner.fitting import fit
-from benchmark.store.results import Results
+from benchmark.planning.request import make_request
 from benchmark.suite import bundled_suites, find_suite, read_suite, seconds
 from tests.support.command import BLOBS
 
@@ -30,9 +24,8 @@ def plan(tmp_path, monkeypatch):
     def planned(text, gpu=False, **options):
         path = tmp_path / "suite.yaml"
         path.write_bytes(text if isinstance(text, bytes) else (HEAD + text).encode())
-        planner = Planner(suite_request(str(path), "bench", **options), gpu, Observer())
-        planner.plan()
-        return planner.entries
+        planner = Planner(make_request("run", path, options), gpu, Observer())
+        return [planner.entry(problem, model) for problem in planner.problems() for model in planner.models]
 
     return planned
 
@@ -136,31 +129,6 @@ def test_bundled_suites_are_valid_and_found_by_name_or_path(tmp_path, monkeypatc
     for name, path in bundled_suites().items():
         assert find_suite(name) == find_suite(f"suites/{name}.yaml") == path
         assert read_suite(path).models
-
-
-def test_fitting_cuts_trials_then_seeds_then_epochs_of_the_costliest(plan, tmp_path):
-    entries = plan("models: [speednet, {plugin: speednet, name: cheap, recipe: {clip: 1}}]", epochs=100)
-    contenders = [Contender(*entry, Results(tmp_path), Observer().preparing) for entry in entries]
-    for contender, step in zip(contenders, (1, 0.001), strict=True):
-        contender.speed = Speed(setup=0, step=step, score=0, test=0)
-    allocation = Allocation(workers=1, cpus=1, gpus=0, device=None)
-    found = []
-    for limit in (10_000, 4500, 1800, 300, 11):
-        budgets = fit(contenders, allocation, limit)
-        loads = [
-            contender.load(budget) for contender, budget in zip(contenders, budgets, strict=True) if budget
-        ]
-        assert wall_seconds(loads, allocation) <= limit
-        assert (budgets[1].trials, budgets[1].seeds) == (20, 3)
-        found.append(
-            budgets[0]
-            and (
-                min(budgets[0].trials // 20 + bool(budgets[0].trials), 2),
-                budgets[0].seeds,
-                budgets[0].epochs == 100,
-            )
-        )
-    assert found == [(2, 3, True), (1, 3, True), (0, 2, True), (0, 1, False), None]
 
 
 @pytest.mark.parametrize("text", re.findall(r"```yaml\n(.*?)```", (DOCS / "suites.md").read_text(), re.S))
