@@ -241,7 +241,8 @@ def _with_distinct_names(problems: list[Problem]) -> list[Problem]:
     """Tell datasets of one name apart by their folders, or else by their options."""
 
     def with_options(problem: Problem) -> str:
-        return f"{problem.name}[{','.join(map(str, _dotted(problem.options).values()))}]"
+        values = ",".join(map(str, _dotted(problem.options).values()))
+        return f"{problem.name}[{values}]" if values else problem.name
 
     def with_folders(problem: Problem) -> str:
         sources = [

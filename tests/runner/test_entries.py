@@ -29,7 +29,7 @@ def test_confidence_is_calibrated_with_or_without_a_search(simulation, budget):
     labels = np.array(simulation.results.test_set(entry.test_set).labels)
     assert Target().score(logits * final.temperature, labels).calibration_error > 0.2
     assert final.test.calibration_error < 0.05
-    assert final.train_images == (3200 if "refit" in budget else 4000)
+    assert final.train_images == (entry.data.train_images if "refit" in budget else 4000)
 
 
 def test_an_entry_with_no_search_is_deployed_if_it_is_far_better(simulation):

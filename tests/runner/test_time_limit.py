@@ -15,7 +15,7 @@ LONG = {"recipe": {"epochs": 30}}
     ("limit", "expected"),
     [
         ("900s", (20, 3, True, 30)),
-        ("130s", ("fewer", 3, True, 30)),
+        ("80s", ("fewer", 3, True, 30)),
         ("40s", (0, 1, True, 30)),
         ("14s", (0, 1, False, "fewer")),
     ],

@@ -74,7 +74,10 @@ class ChannelProbe(ModelPlugin):
     def weights(self) -> Path | None:
         if self.missing:
             raise WeightsError("The weights cannot be downloaded.")
-        return None
+        return Path(__file__)  # Any file will do, since there is nothing to load.
+
+    def load(self, network, weights):
+        pass
 
     def build(self, task, recipe):
         return _one_channel(self.channel, self.delay)
