@@ -177,7 +177,7 @@ def _with_rows(dataset: Dataset) -> Iterator[tuple[int, CheckedSample]]:
         # A plugin may change its order, and with it the names that only give a position.
         is_unique = uses[name] == 1 and not name.startswith("#")
         rows.setdefault((name, b"") if is_unique else ("", dataset.ids[row].tobytes()), []).append(row)
-    for item in dataset._source.items():
+    for item in dataset.samples():
         key = (item.name, b"")
         if key not in rows and not item.problem:
             try:

@@ -355,6 +355,15 @@ TABLES = {
         {f"data/{split}-00000-of-00001.parquet": shard() for split in ("train", "test", "test_ood")},
         pictures("plots", "samples", each=1),
     ),
+    "a test table with another column": (
+        LISTED,
+        pictures("train", "test"),
+        {"train.csv": lines("file,label", "{n}.jpg,{c}"), "test.csv": lines("file,site", "{n}.jpg,s{bit}")},
+    ),
+    "test parquet with only ids": (
+        "test: ? 2; train: cat 2, dog 2",
+        {"train.parquet": shard(), "test.parquet": parquet(image=[MASK] * 2, key=["a", "b"])},
+    ),
     "MedMNIST": (
         "test: 0 2, 1 2; train: 0 2, 1 2; validation: 0 2, 1 2",
         {
@@ -428,6 +437,12 @@ STOPS = {
         [LISTED, "test: dog 1; train: cat 2, dog 1"],
         FLAT,
         {"a.csv": lines("file,label,split", "{n}.jpg,{c},0", range(3)) + "3.jpg,dog,1\n"},
+    ),
+    "a table of something else": (
+        "differ from the names of the class folders",
+        ["train: 0 4, 1 4", PETS],
+        CLASSES,
+        {"a.csv": lines("path,category", "cat/{n}.jpg,{bit}") + lines("", "dog/{n}.jpg,{bit}")},
     ),
     "a flat copy": (
         "all looks like another copy",

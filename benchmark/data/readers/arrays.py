@@ -61,16 +61,15 @@ def _load(member: Path, file: Path) -> NDArray[Any]:
 def array_samples(arrays: _Arrays, reading: Reading) -> Iterator[Sample]:
     """Yield the samples of named arrays, such as `train_images` and `train_labels`, or `x` and `y`."""
     names = next((a for key, a in arrays.items() if words(key) in _NAME_LISTS and _is_names(a)), None)
-    parts: dict[tuple[SplitName | None, str], _Arrays] = {}
+    parts: dict[SplitName | None, _Arrays] = {}
     for key, array in arrays.items():
-        if array is not names and array.ndim:
-            split, others = parse_split(key)
-            parts.setdefault((split, "ood" * ("ood" in others.split())), {})[key] = array
-    found = {
-        split: part
-        for (split, ood), part in parts.items()
-        if not ood and any(a.ndim > 2 for a in part.values())
-    }
+        split, others = parse_split(key)
+        if "ood" in others.split():
+            if (warning := f"Ignored the array {key}, which is no split.") not in reading.warnings:
+                reading.warnings.append(warning)
+        elif array is not names and array.ndim:
+            parts.setdefault(split, {})[key] = array
+    found = {split: part for split, part in parts.items() if any(a.ndim > 2 for a in part.values())}
     if not found:
         shapes = some(f"{key} {array.shape}" for key, array in arrays.items())
         raise DataError(f"No array holds images, as N × height × width with or without bands: {shapes}.")

@@ -55,9 +55,10 @@ def labels_of(columns: Sequence[LabelColumn], several: bool | None) -> list[list
     """Return the labels in the tables of one dataset. One that has none, or only -1, is unlabelled."""
     has_labels = [any(column.cells) and set(column.cells) != {"-1"} for column in columns]
     cells = [cell for column in compress(columns, has_labels) for cell in column.cells]
-    if several is None and columns[0].is_indicators and cells.count(()) > len(cells) / 20:
+    first = next(compress(columns, has_labels), columns[0])
+    if several is None and first.is_indicators and cells.count(()) > len(cells) / 20:
         several = True  # Rows of zeros are too common to be gaps, so they are images with no class.
-    labels = read_labels(cells, columns[0].name, several)
+    labels = read_labels(cells, first.name, several)
     return [
         [labels[cell] if has else "" for cell in c.cells] for c, has in zip(columns, has_labels, strict=True)
     ]

@@ -172,7 +172,7 @@ def _write(rows: Iterator[_Row], path: Path, has_whole_names: bool) -> None:
     # `ToTensor` divides bytes by 255. Undoing that gives the very images that their files would give.
     divided = {key for key in pictures if all(_is_divided(_plain(row[key])) for row in start)}
     has_whole_names &= not any(_is_list(row.get("label")) for row in start)
-    features = {"label": {"names": []}} if has_whole_names else {}
+    features: dict[str, Any] = {"label": {"names": []}} if has_whole_names else {}
     schema = pa.schema(
         [(key, pa.binary() if key in pictures else pa.string()) for key in start[0]],
         metadata={"huggingface": json.dumps({"info": {"features": features}})},
@@ -231,6 +231,10 @@ def _encoded(image: Any, is_divided: bool) -> bytes | None:
 
 def _text(value: Any, column: str) -> str:
     """Write a cell as a table would have it, with a path made absolute and a list as JSON."""
+    if _is_picture(value):
+        raise DataError(
+            f"The column '{column}' starts with paths or text, but later holds images. Use one form."
+        )
     cell = as_cell(list(value) if isinstance(value, set | frozenset) else _named(value, None))
     if not isinstance(cell, str):
         return json.dumps(cell)

@@ -28,14 +28,19 @@ def label_columns(
     found = {listing: column for listing in listings if (column := listing.columns.labels(names))}
     if any(part in reading.columns for part in LABEL_PARTS):
         return found
+    headed = [listing for listing in found if listing.columns.table.has_header]
+    covered = {path for listing in headed for path in listing.paths}
+    known = {cell for listing in headed for cell in found[listing].cells}
     for listing in listings:
         is_new = not any(path in classes for path in listing.paths)
-        if listing not in found and (is_new or not listing.columns.table.has_header):
-            covered = {path for other in found if other.columns.table.has_header for path in other.paths}
-            column = listing.columns.only_other() if covered.isdisjoint(listing.paths) else None
-            # Where each of many cells differs, the column holds ids or captions.
-            if column and (len(set(column.cells)) < (rows := len(column.cells)) or (is_new and rows <= 50)):
-                found[listing] = column
+        is_open = listing not in found and covered.isdisjoint(listing.paths)
+        column = listing.columns.only_other() if is_open else None
+        if not column or (listing.columns.table.has_header and not is_new):
+            continue
+        # The column may hold ids or captions, or something else that a test table gives in place of labels.
+        cells, rows = set(column.cells), len(column.cells)
+        if (len(cells) < rows or (is_new and rows <= 50)) and not (known and known.isdisjoint(cells)):
+            found[listing] = column
     return found
 
 
@@ -99,11 +104,11 @@ def join_folders(
         is_above = all(
             not one.name.startswith(root) and one.file.suffix in (".csv", ".tsv") for one in family
         )
-        if (is_whole and is_above) or any(reading.columns.get(part) for part in LABEL_PARTS):
+        if (is_whole and is_above) or (pairs and any(map(reading.columns.get, LABEL_PARTS))):
             return None
         if (_is_one_to_one(pairs) or not pairs) and sum(map(bool, others.values())) >= len(others) / 2:
             added |= {path: others[path] or str(cell) for path, cell in rows if path in others}
-        elif is_whole and _cuts_across(pairs):
+        elif is_whole and _cuts_across(pairs, columns[family[0]].name):
             reading.notes.append(f"The labels are those of {family[0].name}, not the names of the folders.")
             return None
         else:
@@ -125,10 +130,14 @@ def join_folders(
     ]
 
 
-def _cuts_across(pairs: set[tuple[Label, str]]) -> bool:
+def _cuts_across(pairs: set[tuple[Label, str]], column: str) -> bool:
     """Tell whether the folders are such things as sites or patients, which say nothing about labels."""
     labels, folders = {label for label, _ in pairs}, {likeness(folder) for _, folder in pairs}
-    return folders.isdisjoint(likeness(str(label)) for label in labels) and len(pairs) > len(labels) > 1
+    is_meant = column.lower() in ("label", "labels", "class") or all(
+        re.search(r"\d", name) for name in folders
+    )
+    is_unrelated = folders.isdisjoint(likeness(str(label)) for label in labels)
+    return is_meant and is_unrelated and len(pairs) > len(labels) > 1
 
 
 def files_from_tables(columns: Mapping[Listing, LabelColumn], reading: Reading) -> list[ImageFile]:

@@ -4,7 +4,7 @@ import io
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from benchmark.data.readers.path_labels import apply_pattern, gives_labels
 from benchmark.errors import DataError, suggest
 
 _BATCH_BYTES = 32 << 20
-_SHARD = re.compile(r"-\d+-of-\d+.*")
+_SHARD_NUMBER = re.compile(r"-\d+-of-\d+.*")
 
 
 def embedded_images(path: Path) -> int:
@@ -38,54 +38,55 @@ def _first_has_bytes(file: Any) -> bool:
     )
 
 
+class _Shard(NamedTuple):
+    """What one file holds, apart from the images."""
+
+    image_column: str
+    columns: TableColumns
+    labels: LabelColumn
+    has_whole_names: bool
+    """Whether each label is one class, even if it holds a comma, as the Hub's class names are."""
+
+
 def read_parquet(files: Mapping[str, str], reading: Reading) -> Layout:
     """Read the files, given by path and name. None is opened until the samples are needed."""
     splits = _splits(files, reading)
 
     def samples() -> Iterator[Sample]:
-        parts = [_describe(Path(path), files[path], split, reading) for path, split in splits.items()]
-        columns = [column for _, _, column, _ in parts]
-        # The Hub's own class names are whole names, even if they hold commas.
-        several = False if all(typed for *_, typed in parts) else reading.several_labels
-        for path, (image, table, _, _), labels in zip(
-            splits, parts, labels_of(columns, several), strict=True
-        ):
-            name, groups = files[path], table.groups() or [""] * len(labels)
-            rows = zip(_images(Path(path), image), labels, table.splits(splits[path]), groups, strict=True)
-            for number, ((content, file_name), label, split, group) in enumerate(rows, start=1):
-                if split == "other" or (
-                    reading.exclude and file_name and reading.excludes(file_name, file_name)
-                ):
+        shards = [_read_shard(Path(path), files[path], split, reading) for path, split in splits.items()]
+        several = False if all(shard.has_whole_names for shard in shards) else reading.several_labels
+        all_labels = labels_of([shard.labels for shard in shards], several)
+        for path, shard, labels in zip(splits, shards, all_labels, strict=True):
+            images, groups = _images(Path(path), shard.image_column), shard.columns.groups()
+            rows = zip(images, labels, shard.columns.splits(splits[path]), strict=True)
+            for at, ((content, file_name), label, split) in enumerate(rows):
+                if split == "other":
                     continue
+                row = ImageFile("", file_name, label, split, groups[at] if groups else "")
                 if reading.label_pattern:
-                    row = ImageFile("", file_name, label, split, group)
-                    _, _, label, split, group = apply_pattern([row], reading.label_pattern)[0]
+                    (row,) = apply_pattern([row], reading.label_pattern)
                 yield Sample(
                     image=content,
-                    label=None if label == UNLABELLED else label,
-                    split=split,
-                    group=group,
-                    name=f"{name} row {number}" + f" ({file_name})" * bool(file_name),
+                    label=None if row.label == UNLABELLED else row.label,
+                    split=row.split,
+                    group=row.group,
+                    name=f"{files[path]} row {at + 1}" + f" ({file_name})" * bool(file_name),
                 )
 
     return reading.layout(samples, [Path(path) for path in splits])
 
 
+def _split_part(name: str) -> str:
+    """Return the part that names the split in `data/train-00000-of-00002.parquet` or `train/0.parquet`."""
+    parts = _SHARD_NUMBER.sub("", name.removesuffix(".parquet")).split("/")
+    return next(filter(split_mentioned, reversed(parts)), "")
+
+
 def _splits(files: Mapping[str, str], reading: Reading) -> dict[str, SplitName | None]:
-    """Tell the split of `data/train-00000-of-00002.parquet` or `default/train/0000.parquet`."""
-    marks = {
-        path: next(
-            (
-                p
-                for p in reversed(_SHARD.sub("", name.removesuffix(".parquet")).split("/"))
-                if split_mentioned(p)
-            ),
-            "",
-        )
-        for path, name in files.items()
-    }
+    """Return the files to read, each with its split if they have more than one."""
+    marks = {path: _split_part(name) for path, name in files.items()}
     assigned = assign_splits(set(marks.values()))
-    if not any(marks.values()) or (len(set(marks.values())) == 1 and len(files) == 1):
+    if not any(marks.values()) or len(files) == 1:
         return dict.fromkeys(files)
     if others := [name for path, name in files.items() if marks[path] not in assigned]:
         reading.warnings.append(f"Ignored, as no train, validation or test split: {some(others)}.")
@@ -108,26 +109,28 @@ def _splits(files: Mapping[str, str], reading: Reading) -> dict[str, SplitName |
     return splits if len(set(splits.values())) > 1 else dict.fromkeys(splits)
 
 
-def _describe(
-    path: Path, name: str, split: SplitName | None, reading: Reading
-) -> tuple[str, TableColumns, LabelColumn, bool]:
-    """Return the image column's name, the other columns, the labels, and whether each is one named class."""
+def _read_shard(path: Path, name: str, split: SplitName | None, reading: Reading) -> _Shard:
     with opened(path) as file:
         image, features = _image_column(file, path, reading), features_of(file, path)
         table = read_columns(file, path, name)
     chosen: dict[Column, str] = {part: text for part, text in reading.columns.items() if part != "image"}
     columns = TableColumns(table, None, chosen)
-    columns.check_chosen()
+    is_held_out = split in ("validation", "test")
+    if not is_held_out:
+        columns.check_chosen()
     typed = [column for column in table.header if class_names(features.get(column))]
     label = columns.labels()
     if len(typed) == 1 and (not label or label.is_indicators) and not any(map(chosen.get, LABEL_PARTS)):
         columns = TableColumns(table, None, {**chosen, "label": typed[0]})
         label = columns.labels()
-    if not (label := label or columns.only_other()):
-        if split not in ("validation", "test") and not gives_labels(reading.label_pattern):
-            raise columns.no_label_column()
-        label = LabelColumn("", [""] * len(table.lines))
-    return image, columns, label, "names" in features.get(label.name, {}) or not any(label.cells)
+    # Test images are often published with no label, and with only an id beside each.
+    other = columns.only_other()
+    if not label and other and not (is_held_out and len(set(other.cells)) == len(other.cells)):
+        label = other
+    if not (label or is_held_out or gives_labels(reading.label_pattern)):
+        raise columns.no_label_column()
+    label = label or LabelColumn("", [""] * len(table.lines))
+    return _Shard(image, columns, label, "names" in features.get(label.name, {}) or not any(label.cells))
 
 
 def _image_column(file: Any, path: Path, reading: Reading) -> str:
@@ -138,11 +141,10 @@ def _image_column(file: Any, path: Path, reading: Reading) -> str:
             Answer("say which folder holds the images", ["--images", "FOLDER"]),
         )
     wanted = [plain(chosen)] if (chosen := reading.columns.get("image")) else PLAIN_NAMES["image"]
-    if (
-        found := [name for usual in wanted for name in names if plain(name) == usual]
-        or names[: not chosen and len(names) == 1]
-    ):
+    if found := [name for usual in wanted for name in names if plain(name) == usual]:
         return str(found[0])
+    if len(names) == 1 and not chosen:
+        return str(names[0])
     if chosen:
         raise DataError(f"{path} has no column of images called '{chosen}'. {suggest(chosen, names)}")
     answers = (Answer(f"use {name}", ["--column", f"image={name}"]) for name in names[:5])

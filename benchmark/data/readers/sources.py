@@ -8,16 +8,17 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
 from benchmark import registry
-from benchmark.api.datasets import DatasetPlugin, FileDataset, ImageSource, Sample
+from benchmark.api.datasets import Column, DatasetPlugin, FileDataset, ImageSource, Sample
 from benchmark.data.files import file_state, walk
 from benchmark.data.labels import SPLITS, Label, SplitName, clean, clean_label, split_named
 from benchmark.data.parallel import Progress
 from benchmark.data.readers.archives import archive_stem
+from benchmark.data.readers.columns import LABEL_PARTS
 from benchmark.data.readers.layout import Answer, Layout, Reading, UnclearLayoutError
 from benchmark.data.readers.layouts import read_layout, self_contained_tree
 from benchmark.errors import BenchError, DataError, PluginError, describe, suggest
@@ -194,21 +195,18 @@ class Source:
         options, dataset, added = self._options(), self.address, list(answer.arguments)
         if answer.dataset and answer.dataset.is_relative_to(dataset) and not options.exclude:
             dataset, added = str(answer.dataset), []
-        answered = {text.partition("=")[0][:5].replace("class", "label") for text in added if "=" in text}
-        given = [
-            *(
-                ("--column", f"{k}={v}")
-                for k, v in options.columns.items()
-                if k[:5].replace("class", "label") not in answered
-            ),
-            *(("--exclude", pattern) for pattern in options.exclude),
-            *[("--images", str(options.images))] * bool(options.images and "--images" not in added),
-            *[("--label-pattern", options.label_pattern or "")] * bool(options.label_pattern),
-            *[("--bands", ",".join(map(str, self.bands or ())))] * bool(self.bands),
-        ]
-        return clean(
-            shlex.join(["bench", "inspect", dataset, *(word for pair in given for word in pair), *added])
-        )
+        answered = {part for part in get_args(Column) for text in added if text.startswith(f"{part}=")}
+        if not answered.isdisjoint(LABEL_PARTS):
+            answered.update(LABEL_PARTS)
+        given = {
+            "--column": [f"{part}={name}" for part, name in options.columns.items() if part not in answered],
+            "--exclude": options.exclude,
+            "--images": [str(options.images)] if options.images and "--images" not in added else [],
+            "--label-pattern": [options.label_pattern] if options.label_pattern else [],
+            "--bands": [",".join(map(str, self.bands))] if self.bands else [],
+        }
+        words = [word for option, values in given.items() for value in values for word in (option, value)]
+        return clean(shlex.join(["bench", "inspect", dataset, *words, *added]))
 
 
 def find_source(name: str, options: Mapping[str, Any] | None, progress: Progress) -> Source:
