@@ -1,6 +1,8 @@
 """Opening a dataset, and the `Dataset` that the rest of bench works with."""
 
+import gc
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -41,7 +43,6 @@ from benchmark.data.splits.growth import continue_splits
 from benchmark.data.splits.leaks import Leaks
 from benchmark.data.splits.split import assign_folds, carve_splits
 from benchmark.errors import DataError
-from benchmark.folders import replacing
 from benchmark.store.keys import key_of
 from benchmark.store.results import Results
 
@@ -227,17 +228,6 @@ class Dataset:
                             writer.write(path, self._source, index, throttled(progress or silent))
         return path
 
-    def pixels(
-        self, split: SplitName, size: int, crop: float | None, progress: Progress | None = None
-    ) -> Path:
-        """Return a .npy file with one split's rows of `prepared`."""
-        images, whole = self.splits[split], self.prepared(size, crop, progress)
-        path = cache.claim("pixels", f"{key_of(whole.name, images.indices.tolist())}.npy")
-        if not _is_whole(path):
-            with replacing(path) as partial, partial.open("wb") as file:
-                np.save(file, np.load(whole, mmap_mode="r")[images.indices])
-        return path
-
     def _testing_on(self, tested: NDArray[np.bool_]) -> "Dataset":
         given = np.where(tested, TEST, TRAIN).astype(np.int8)
         assignment = carve_splits(self.manifest.labels, self.groups, given, ["validation"])
@@ -281,13 +271,24 @@ def open_unsplit(
 
 def _read(name: str, options: Mapping[str, Any] | None, progress: Progress | None) -> tuple[Source, Manifest]:
     source = find_source(name, options, throttled(progress or silent))
-    with cache.in_use():
+    with cache.in_use(), _collector_paused():
         state, total = source.state()
         folder = _index_folder(source)
         if not (manifest := load_manifest(folder, state)):
             with cache.making(folder):
                 manifest = load_manifest(folder, state) or _make_manifest(source, folder, state, total)
     return source, manifest
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Keep the cycle collector from going over every image's row again and again as the table grows."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(*thresholds[:2], 1 << 30)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 def _make_manifest(source: Source, folder: Path, state: str, total: int | None) -> Manifest:

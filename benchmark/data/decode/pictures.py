@@ -46,6 +46,9 @@ SMALLEST_REDUCTION = 64
 _SMALL_FILE_BYTES = 1 << 20
 _KEPT_PIXELS = 512 * 512
 
+# The C library keeps freed blocks of up to 32 MB for each thread, but hands larger ones back to the system.
+Image.core.set_block_size(64 << 20)
+
 # MAX_PIXELS takes the place of the first, and the others are about metadata that training does not need.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 warnings.filterwarnings("ignore", module=r"PIL\.TiffImagePlugin|pydicom\.")
@@ -89,7 +92,7 @@ def decode(
     `pixel_format` is that of the dataset that a model was trained on. Without one, a deep image is scaled
     by the nominal range of its type, and a fourth band is transparency.
     """
-    return fit(load(source, side_needed(size, crop), pixel_format).pixels, size, crop)
+    return fit(load(source, side_needed(size, crop), pixel_format).pixels, size, crop).copy()
 
 
 def side_needed(size: int, crop: float | None) -> float:
@@ -110,9 +113,9 @@ def reduced(pixels: Pixels, needed: float) -> Pixels:
 
 
 def fit(pixels: Pixels, size: int, crop: float | None) -> NDArray[np.uint8]:
-    """Crop and resize to size × size × 3."""
+    """Crop and resize to size × size × 3. An array that has that shape already is returned as it is."""
     if isinstance(pixels, np.ndarray) and pixels.shape == (size, size, 3) and crop in (None, 1):
-        return pixels.copy()
+        return pixels
     image = as_image(pixels)
     width, height = image.size
     box = (0.0, 0.0, float(width), float(height))
@@ -178,7 +181,7 @@ def _load_file(path: str | Path, needed: float, pixel_format: PixelFormat) -> Pi
         raise UnreadableImage("empty file")
     with open(path, "rb", buffering=0) as file:  # noqa: PTH123
         if size <= _SMALL_FILE_BYTES:
-            return _load_bytes(file.readall(), needed, pixel_format)
+            return _load_bytes(file.read(size), needed, pixel_format)
         with FILE_BYTES.holding(size):
             return _load_bytes(file.readall(), needed, pixel_format)
 

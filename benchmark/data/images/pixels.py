@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -41,20 +42,17 @@ class PixelWriter:
         total, what = len(self.manifest.ids), f"Resizing {source.name} to {self.size} px"
         shape = (total, self.size, self.size, 3)
         cache.require_space(math.prod(shape))
+        header = {"descr": "|u1", "fortran_order": False, "shape": shape}
         # The file is written, not mapped, because a full disk is then an error rather than a crash.
-        with replacing(path) as partial, partial.open("wb", buffering=0) as file:
-            np.lib.format.write_array_header_1_0(
-                file, {"descr": "|u1", "fortran_order": False, "shape": shape}
-            )
+        with replacing(path) as partial, partial.open("wb") as file:
+            np.lib.format.write_array_header_1_0(file, header)
             start, done = file.tell(), 0
-            for images in (self._from_previews(index), self._from_source(source)):
-                for image_id, pixels in images:
-                    for row in self._missing.pop(image_id, []):
-                        file.seek(start + row * pixels.nbytes)
-                        if file.write(pixels.data) < pixels.nbytes:
-                            raise OSError("the disk is full")
-                        done += 1
-                        progress(what, done, total)
+            for image_id, pixels in chain(self._from_previews(index), self._from_source(source)):
+                for row in self._missing.pop(image_id, []):
+                    file.seek(start + row * pixels.nbytes)
+                    file.write(np.ascontiguousarray(pixels).data)
+                    done += 1
+                    progress(what, done, total)
             if self._missing:
                 raise DataError(
                     f"{source.name} has changed since it was opened: {some(self._missing_names())}. "
