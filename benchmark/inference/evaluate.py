@@ -143,18 +143,18 @@ def _on_own_test_split(
     if len({model.data.test_fingerprint for model in models}) > 1:
         raise BenchError("These entries have different test splits. Name a dataset to score them all on.")
     records = [EvalSets().record(model.results, model.entry.test_set or "") for model in models]
-    entries = []
+    if paths:
+        records[0] = records[0].model_copy(update={"names": paths})
+    eval_set, entries = EvalSets.shared(records), []
     for model, record in zip(models, records, strict=True):
         results, entry = model.results, model.entry
         outputs = read_outputs(
             results, entry, len(record.names), record.folds, is_probe(results, model.final)
         )
         stored = results.arrays(model.study, model.final.key, "predictions")
-        entries.append(EntryOutputs(entry, outputs, stored["probability"][:, 0]))
-    if paths:
-        records[0] = records[0].model_copy(update={"names": paths})
-    eval_set = EvalSets.shared(records)
-    note = "These are the recorded predictions on the test split, so the scores are those of the leaderboard."
+        scores = [results.final(model.study, key).test for key in entry.finals if not eval_set.record.twins]
+        entries.append(EntryOutputs(entry, outputs, stored["probability"][:, 0], scores))
+    note = "These are the leaderboard's scores, from the recorded test predictions of every seed."
     name = models[0].entry.dataset
     return EvaluationReport(name, eval_set, entries, metric, len(eval_set.record.twins), [note])
 

@@ -1,6 +1,7 @@
 """The result of `bench evaluate`: scores, paired tests and each image's answers, as data and as text."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
@@ -16,7 +17,7 @@ from benchmark.leaderboard.outputs import Outputs
 from benchmark.leaderboard.stats.uncertainty import ALPHA, Difference, difference, holm
 from benchmark.metrics.scores import Array
 from benchmark.metrics.targets import Target
-from benchmark.store.records import Entry, Objective
+from benchmark.store.records import Entry, Objective, Scores
 from benchmark.tables import Grid, GridColumn, as_text
 from benchmark.text import plural
 from benchmark.units import METRIC_NAMES, MISSING, percent, points
@@ -33,6 +34,8 @@ class EntryOutputs:
     outputs: Outputs
     confidence: Array
     """The first seed's probability of each image's likeliest class."""
+    recorded: Sequence[Scores] = ()
+    """Each seed's scores, if they were recorded on exactly these images."""
 
     @property
     def positive(self) -> list[str]:
@@ -58,7 +61,7 @@ class EvaluationReport:
 
     @cached_property
     def evaluations(self) -> list[Evaluation]:
-        return [evaluate(self.eval_set, each.outputs, self.metric) for each in self.entries]
+        return [evaluate(self.eval_set, e.outputs, self.metric, known=e.recorded) for e in self.entries]
 
     @cached_property
     def pairs(self) -> dict[tuple[int, int], tuple[Difference, float]]:
