@@ -8,20 +8,13 @@ from typer import Argument, Option
 
 from benchmark.cli.console import printable, progress_lines, tell, width, write
 from benchmark.cli.options import EntryArgument, ResultsOption
-from benchmark.errors import BenchError
 from benchmark.folders import results_folder
+from benchmark.text import fraction
 
 DeviceOption = Annotated[
     str | None, Option(metavar="NAME", help="cuda, mps or cpu. Default: the best there is.")
 ]
 FormatOption = Annotated[Literal["table", "json", "csv"], Option("--format", help="The form of the output.")]
-
-
-def fraction(text: str, option: str) -> float:
-    try:
-        return float(text[:-1]) / 100 if text.endswith("%") else float(text)
-    except ValueError:
-        raise BenchError(f"Write {option} as 99% or 0.99, not '{text}'.") from None
 
 
 def predict(

@@ -152,7 +152,8 @@ def _on_own_test_split(
             results, entry, len(record.names), record.folds, is_probe(results, model.final)
         )
         stored = results.arrays(model.study, model.final.key, "predictions")
-        scores = [results.final(model.study, key).test for key in entry.finals if not eval_set.record.twins]
+        as_recorded = not (eval_set.record.twins or record.folds or eval_set.multi_label)
+        scores = [results.final(model.study, key).test for key in entry.finals if as_recorded]
         entries.append(EntryOutputs(entry, outputs, stored["probability"][:, 0], scores))
     note = "These are the leaderboard's scores, from the recorded test predictions of every seed."
     name = models[0].entry.dataset

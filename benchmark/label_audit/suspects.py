@@ -113,7 +113,7 @@ def audit_labels(
             f"An audit needs {FEWEST_GROUPS} independent images or more, and {data.name} has {groups}. "
             "Copies, near-duplicates or a group count as one."
         )
-    from benchmark.planning.features import default_features
+    from benchmark.planning.default_features import default_features
 
     return rank_labels(data, default_features(data, progress))
 

@@ -49,7 +49,7 @@ def examples(tmp_path_factory):
         patch.setenv("BENCH_CACHE_DIR", str(folder / "cache"))
         patch.setenv("BENCH_RESULTS_DIR", str(folder / "results"))
         patch.setattr(
-            "benchmark.planning.features.default_features",
+            "benchmark.planning.default_features.default_features",
             lambda dataset, progress: [np.load(dataset.prepared(4, None)).mean(axis=(1, 2))],
         )
         follow("decisions.md", folder, small=["--model", "colours.py", "--trials", 0, "--seeds", 2])

@@ -10,7 +10,7 @@ import benchmark
 from benchmark.leaderboard.lookup import find_entry
 from benchmark.observer import Observer
 from benchmark.planning.planner import Planner
-from benchmark.planning.request import suite_request
+from benchmark.planning.request import make_request
 from benchmark.store.results import Results
 from tests.inference.commands import bench, follow
 from tests.inference.conftest import CLASSES
@@ -43,9 +43,8 @@ def test_an_exported_suite_resolves_to_the_winning_recipe(model):
     results = Results(Path("results"))
     entry = find_entry(results, f"photos/{model}")
     assert bench("export", entry.id, "-o", "elsewhere/tuned.yaml").returncode == 0
-    planner = Planner(suite_request("elsewhere/tuned.yaml", ""), False, Observer())
-    planner.plan()
-    ((spec, budget),) = planner.entries
+    planner = Planner(make_request("run", "elsewhere/tuned.yaml", {}), False, Observer())
+    spec, budget = planner.entry(planner.problems()[0], planner.models[0])
     recipe = spec.model(spec.defaults).recipe.model_dump(mode="json")
     assert (spec.name, budget.trials, spec.seed) == (f"{model}-tuned", 0, 5)
     assert all(recipe[key] == entry.best[key] for key in ("lr", "dropout", "augment"))

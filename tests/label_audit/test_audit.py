@@ -21,7 +21,7 @@ def _colours_as_features(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("BENCH_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setattr(
-        "benchmark.planning.features.default_features",
+        "benchmark.planning.default_features.default_features",
         lambda dataset, progress: [np.load(dataset.prepared(4, None)).mean(axis=(1, 2))],
     )
 

@@ -17,7 +17,7 @@ import numpy as np
 from benchmark.data.dataset import open_unsplit
 from benchmark.data.parallel import silent
 from benchmark.label_audit.suspects import rank_labels
-from benchmark.planning.features import default_features
+from benchmark.planning.default_features import default_features
 
 
 def cleanlab_scores(features, labels):
