@@ -1,5 +1,6 @@
 """The work of `bench evaluate`: scoring stored models on labelled data that they did not train on."""
 
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -9,9 +10,11 @@ from typing import Any, Literal, cast, get_args
 import numpy as np
 
 from benchmark.data.dataset import Dataset, Split, open_unsplit
+from benchmark.data.files import find_images
 from benchmark.data.history import load_splits, seen_images
 from benchmark.data.manifest import TEST, id_keys
 from benchmark.data.parallel import Progress, silent
+from benchmark.data.readers.layout import UnclearLayoutError
 from benchmark.errors import BenchError, DataError, suggest
 from benchmark.inference.deployed import Deployed, find_deployed
 from benchmark.inference.evaluation_report import EntryOutputs, EvaluationReport
@@ -50,6 +53,8 @@ def evaluate_entries(
         )
     found = (find_deployed(results, name) for name in names)
     models = list({model.entry.id: model for model in found}.values())
+    if len({model.data.multi_label for model in models}) > 1:
+        raise BenchError("A multi-label entry cannot be scored together with one that gives a single label.")
     objective = cast(Objective, metric or models[0].entry.objective)
     if not dataset or (split and not options and all(is_of_dataset(m.entry, dataset) for m in models)):
         return _on_own_test_split(models, objective)
@@ -76,7 +81,7 @@ def evaluate_entries(
     ]
     rows = np.flatnonzero(unseen)
     entries = [_predict(model, data, rows, device, progress) for model in models]
-    eval_set = EvalSet(_as_test_set(data, rows))
+    eval_set = EvalSet(_as_test_set(data, rows, models[0].data.multi_label))
     return EvaluationReport(data.name, eval_set, entries, objective, int(wanted.sum()) - len(rows), notes)
 
 
@@ -97,17 +102,21 @@ def _open(model: Deployed, dataset: str, options: dict[str, Any], progress: Prog
         return open_unsplit(entry.dataset_source, options or entry.dataset_options, progress)
     if (bands := model.final.preprocessing.pixel_format.get("bands")) and path.exists():
         options.setdefault("bands", bands)
-    return open_unsplit(dataset, options, progress)
+    try:
+        return open_unsplit(dataset, options, progress)
+    except UnclearLayoutError:
+        # A lone folder of images is not taken for a class, unless the model has a class of that name.
+        folders = {image.parent for image in find_images(path)} if path.is_dir() else set()
+        name = folders.pop().name if len(folders) == 1 and path not in folders else None
+        if name not in model.data.classes:
+            raise
+        return open_unsplit(dataset, {"label_pattern": f"({re.escape(name)})/", **options}, progress)
 
 
 def _check_classes(model: Deployed, data: Dataset, wanted: Array) -> list[str]:
     """Refuse data that the model cannot be scored on, and return a note on any classes that it lacks."""
-    if model.data.multi_label != data.multi_label:
-        kinds = ["one label", "any number of labels"]
-        raise DataError(
-            f"{model.name} gives each image {kinds[model.data.multi_label]}, "
-            f"but {data.name} gives each {kinds[data.multi_label]}."
-        )
+    if data.multi_label and not model.data.multi_label:
+        raise DataError(f"{model.name} gives each image one label, but {data.name} is multi-label data.")
     labels, known = data.labels[wanted], set(model.data.classes)
     present = [data.all_classes[at] for at in np.unique(labels.nonzero()[1] if data.multi_label else labels)]
     unknown = [name for name in present if name not in known]
@@ -181,13 +190,15 @@ def _predict(
     return EntryOutputs(model.entry, outputs, classifier.target.probabilities(logits).max(axis=1))
 
 
-def _as_test_set(data: Dataset, rows: Array) -> TestSet:
+def _as_test_set(data: Dataset, rows: Array, multi_label: bool) -> TestSet:
+    """Describe the rows as a test set. For a multi-label model, a single label is a set of one."""
     split = Split(rows, data)
+    sets = (np.flatnonzero(row).tolist() if data.multi_label else [int(row)] for row in split.labels)
     return TestSet(
         fingerprint=split.fingerprint,
         classes=data.all_classes,
-        labels=[] if data.multi_label else split.labels.tolist(),
-        label_sets=[np.flatnonzero(row).tolist() for row in split.labels] if data.multi_label else None,
+        labels=[] if multi_label else split.labels.tolist(),
+        label_sets=list(sets) if multi_label else None,
         groups=split.groups.tolist(),
         names=split.names,
     )

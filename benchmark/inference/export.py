@@ -32,7 +32,7 @@ def export_entry(
     kind = kind or next((known for known, endings in SUFFIXES.items() if ending in endings), "onnx")
     current = results.current_entries()
     rivals = of_dataset(current, name, dataset_names(current)) if kind == "optuna" else []
-    entries = rivals or [find_entry(results, name)]
+    entries = rivals or [find_entry(results, name, trained=kind == "onnx")]
     entry = entries[0]
     stem = entry.dataset if len(entries) > 1 else f"{entry.dataset}-{entry.model}"
     default = Path((re.sub(r"\W+", "-", stem).strip("-")[:60] or entry.id) + SUFFIXES[kind][0])

@@ -75,7 +75,11 @@ def test_multi_label_answers_use_each_labels_threshold(project):
             each["label"] for each in row["top"] if each["confidence"] >= limits[each["label"]]
         ]
         assert row["label"] == next(iter(row["labels"]), None)
-    assert {0, 1, 2} <= {len(row["labels"]) for row in rows} | {0}
+    assert max(len(row["labels"]) for row in rows) > 1
+    save_pictures(Path("labelled/stained"), 2, 5, np.random.default_rng(1))
+    exact = [row["labels"] == ["stained"] for row in predict("several", "labelled")[0]]
+    found = json.loads(bench("evaluate", "several", "labelled", "--format", "json").stdout)
+    assert found["macro_recall"] >= np.mean(exact) > 0
     assert run_onnx("several", files)["labels"].tolist() == [
         [c in row["labels"] for c in limits] for row in rows
     ]

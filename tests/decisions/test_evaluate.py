@@ -141,7 +141,7 @@ def test_entries_are_compared_in_pairs(project):
     [
         (["parts"], "--split test"),
         (["parts", "{}/outside"], "Classes match by name"),
-        (["parts", CLINIC, "--split", "test"], "different test splits"),
+        (["parts", f"{CLINIC}/colours.py", "--split", "test"], "different test splits"),
         ([CLINIC, "{}/outside", "--split", "test"], "no test split"),
         ([CLINIC, "{}/outside", "--metric", "acuracy"], "Did you mean 'accuracy'"),
         ([CLINIC, "{}/outside", "--per-image", "{}/external.csv"], "already exists"),

@@ -91,7 +91,7 @@ def test_a_missing_label_of_multi_label_data_is_found():
 
 @pytest.mark.parametrize(
     ("count", "words", "cause"),
-    [(3, [], "10 independent images"), (20, ["--exclude", "=red", "--exclude", "blue"], "the same label")],
+    [(3, [], "10 independent images"), (20, ["--label-pattern", "(png)"], "the same label")],
 )
 def test_data_that_cannot_be_audited_is_explained(count, words, cause):
     make_photos(count)
