@@ -41,7 +41,8 @@ def inspect(
         str | None, typer.Option(metavar="NAME", help="The sheet's model. Default: one that suits the data.")
     ] = None,
     augment: Annotated[
-        float | None, typer.Option(min=0, max=1, help="The sheet's augmentation. Default: the recipe's.")
+        float | None,
+        typer.Option(min=0, max=1, metavar="AMOUNT", help="The sheet's augmentation. Default: the recipe's."),
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace the sheet if it exists.")] = False,
 ) -> None:

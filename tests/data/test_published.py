@@ -433,10 +433,10 @@ STOPS = {
         {"a.csv": lines("id,label", "scan {n},{c}")},
     ),
     "a split of 0 and 1": (
-        "'0' in the column 'split' is not a split",
+        "'0' in the column 'data_split' is not a split",
         [LISTED, "test: dog 1; train: cat 2, dog 1"],
         FLAT,
-        {"a.csv": lines("file,label,split", "{n}.jpg,{c},0", range(3)) + "3.jpg,dog,1\n"},
+        {"a.csv": lines("file,label,data_split", "{n}.jpg,{c},0", range(3)) + "3.jpg,dog,1\n"},
     ),
     "a table of something else": (
         "differ from the names of the class folders",

@@ -203,7 +203,10 @@ class TableColumns:
         found = []
         for at in set(range(len(self.table.header))) - self._taken - {self._by_name("label")}:
             splits = [split_named(str(cell)) for cell in spread(self.table.columns[at], 2000)]
-            if "train" in splits and len(set(splits)) > 1 and splits.count(None) < len(splits) / 2:
+            name = set(words(self.table.header[at]))
+            is_named = ("split" in name or {"train", "test"} <= name) and len(set(self.table.columns[at])) > 1
+            has_names = "train" in splits and len(set(splits)) > 1 and splits.count(None) < len(splits) / 2
+            if is_named or has_names:
                 found.append(at)
         if len(found) > 1:
             names = [self.table.header[at] for at in sorted(found)]

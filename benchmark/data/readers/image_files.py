@@ -14,7 +14,7 @@ from benchmark.data.readers.class_folders import innermost_wrapper, read_class_f
 from benchmark.data.readers.columns import LABEL_PARTS
 from benchmark.data.readers.label_cells import is_unlabelled_folder
 from benchmark.data.readers.layout import Answer, ImageFile, Layout, Reading, UnclearLayoutError
-from benchmark.data.readers.listings import Listing, read_listings
+from benchmark.data.readers.listings import ImageListing, read_listings
 from benchmark.data.readers.locator import Locator
 from benchmark.data.readers.merging import (
     NEARLY_ALL,
@@ -109,7 +109,7 @@ def read_folder(tree: Tree, reading: Reading, shown: str) -> Layout:
 
 
 def _labelled(
-    tree: Tree, images: Mapping[str, str], listings: Sequence[Listing], reading: Reading
+    tree: Tree, images: Mapping[str, str], listings: Sequence[ImageListing], reading: Reading
 ) -> tuple[list[ImageFile], bool]:
     """Return the images with their labels, and whether those came from tables."""
     root, doubt, files = innermost_wrapper(tree), None, []
@@ -170,7 +170,7 @@ def _without_placeholders(files: Sequence[ImageFile]) -> list[ImageFile]:
     )
 
 
-def _check_chosen(listings: Sequence[Listing], reading: Reading) -> None:
+def _check_chosen(listings: Sequence[ImageListing], reading: Reading) -> None:
     """Refuse a column that the user named and no table has."""
     for part, name in reading.columns.items():
         if name and not any(listing.columns.has_chosen(part) for listing in listings):
@@ -179,7 +179,7 @@ def _check_chosen(listings: Sequence[Listing], reading: Reading) -> None:
             listings[0].columns.check_chosen()
 
 
-def _no_labels(tree: Tree, listings: Sequence[Listing], shown: str) -> DataError:
+def _no_labels(tree: Tree, listings: Sequence[ImageListing], shown: str) -> DataError:
     if tables := [listing for listing in listings if listing.columns.label_answers()]:
         return max(tables, key=lambda listing: len(listing.paths)).columns.no_label_column()
     folders = [folder.name for folder in innermost_wrapper(tree).image_folders()]

@@ -27,7 +27,7 @@ _OTHER_IMAGES = re.compile(r"mask|seg|url|thumb", re.IGNORECASE)
 
 
 @dataclass(eq=False)
-class Listing:
+class ImageListing:
     """A table that lists images."""
 
     file: Path
@@ -71,9 +71,9 @@ def read_listings(
     locator: Locator,
     reading: Reading,
     alone: bool = False,
-) -> list[Listing]:
+) -> list[ImageListing]:
     """Return those of a file's tables that list images. `alone` says that the user named this very file."""
-    listings: list[Listing] = []
+    listings: list[ImageListing] = []
     for table in tables:
         if (image := _image_column(table, file, locator, reading)) is None:
             continue
@@ -121,7 +121,7 @@ def split_of_file(name: str) -> SplitName | None:
 
 def _listing(
     file: Path, name: str, columns: TableColumns, image: int, split: SplitName | None, locator: Locator
-) -> Listing:
+) -> ImageListing:
     cells, splits = columns.table.text(image), columns.splits(split)
     listed = _with_folders(cells, columns, file, locator)
     paths, found = [""] * len(cells), [False] * len(cells)
@@ -131,7 +131,7 @@ def _listing(
         hint = None if part == "other" else part or split_mentioned(file.stem)
         for row, place in zip(rows, locator.locate([listed[row] for row in rows], file, hint), strict=True):
             paths[row], found[row] = place
-    return Listing(file, name, columns, cells, paths, found, splits)
+    return ImageListing(file, name, columns, cells, paths, found, splits)
 
 
 def _with_folders(cells: list[str], columns: TableColumns, file: Path, locator: Locator) -> list[str]:

@@ -14,15 +14,15 @@ from benchmark.data.labels import Label, clean_label, in_order, likeness, some
 from benchmark.data.readers.columns import LABEL_PARTS, LabelColumn, RowSplit, labels_of
 from benchmark.data.readers.label_cells import UNLABELLED
 from benchmark.data.readers.layout import Answer, ImageFile, Reading, UnclearLayoutError, excluding
-from benchmark.data.readers.listings import Listing
+from benchmark.data.readers.listings import ImageListing
 
 T = TypeVar("T")
 NEARLY_ALL = 0.9
 
 
 def label_columns(
-    listings: Sequence[Listing], classes: Mapping[str, str], reading: Reading
-) -> dict[Listing, LabelColumn]:
+    listings: Sequence[ImageListing], classes: Mapping[str, str], reading: Reading
+) -> dict[ImageListing, LabelColumn]:
     """Return the label column of each table that has one. `classes` maps images to their class folders."""
     names = set(classes.values())
     found = {listing: column for listing in listings if (column := listing.columns.labels(names))}
@@ -44,7 +44,7 @@ def label_columns(
     return found
 
 
-def check_unlabelled(listings: Iterable[Listing], classes: Mapping[str, str]) -> None:
+def check_unlabelled(listings: Iterable[ImageListing], classes: Mapping[str, str]) -> None:
     """Stop at a table beside class folders that has no known label column, but one that could be."""
     for listing in listings:
         folders = [classes.get(path) for path in listing.paths]
@@ -61,7 +61,7 @@ def check_unlabelled(listings: Iterable[Listing], classes: Mapping[str, str]) ->
             )
 
 
-def _folder_labels(listing: Listing) -> list[str]:
+def _folder_labels(listing: ImageListing) -> list[str]:
     """Keep a table that also gives splits or groups."""
     if any(listing.splits) or listing.columns.groups():
         return ["--column", "label="]
@@ -76,14 +76,14 @@ def _is_one_to_one(pairs: set[tuple[Label, str]]) -> bool:
 
 
 def join_folders(
-    files: Sequence[ImageFile], columns: Mapping[Listing, LabelColumn], root: str, reading: Reading
+    files: Sequence[ImageFile], columns: Mapping[ImageListing, LabelColumn], root: str, reading: Reading
 ) -> list[ImageFile] | None:
     """Add the tables' labels to those of the class folders under `root`, or return None to use tables."""
     if not columns:
         return list(files)
     classes = {file.path: clean_label(file.label) for file in files if file.label}
     spellings = {likeness(name): name for name in set(classes.values())}
-    families: dict[str, list[Listing]] = {}
+    families: dict[str, list[ImageListing]] = {}
     for listing, column in columns.items():
         families.setdefault(f"{listing.file.suffix} {column.name}", []).append(listing)
     added: dict[str, str] = {}
@@ -140,11 +140,11 @@ def _cuts_across(pairs: set[tuple[Label, str]], column: str) -> bool:
     return is_meant and is_unrelated and len(pairs) > len(labels) > 1
 
 
-def files_from_tables(columns: Mapping[Listing, LabelColumn], reading: Reading) -> list[ImageFile]:
+def files_from_tables(columns: Mapping[ImageListing, LabelColumn], reading: Reading) -> list[ImageFile]:
     """Return a row for each row of the tables, leaving out what a second table only repeats."""
     listings = sorted(columns, key=lambda listing: -len(listing.paths))
     _check_one_dataset(listings, columns)
-    labels: dict[Listing, list[Label]] = {}
+    labels: dict[ImageListing, list[Label]] = {}
     kinds = {listing: "" if column.is_indicators else column.name for listing, column in columns.items()}
     for kind in dict.fromkeys(kinds.values()):
         family = [listing for listing in listings if kinds[listing] == kind]
@@ -179,7 +179,7 @@ def _own_labels(cells: list[str]) -> list[Label]:
     return [re.sub("^'(?=[-=+@＝＋－＠])", "", cell) for cell in cells]
 
 
-def _by_name(listings: Iterable[Listing]) -> list[Listing]:
+def _by_name(listings: Iterable[ImageListing]) -> list[ImageListing]:
     return sorted(listings, key=lambda listing: listing.name)
 
 
@@ -187,7 +187,7 @@ def _name(path: str, cell: str, found: bool, reading: Reading) -> str:
     return reading.name_of(path) if found else cell.replace("\\", "/")
 
 
-def _check_one_dataset(listings: Sequence[Listing], columns: Mapping[Listing, LabelColumn]) -> None:
+def _check_one_dataset(listings: Sequence[ImageListing], columns: Mapping[ImageListing, LabelColumn]) -> None:
     """Stop if the tables seem to describe different datasets, or copies of one."""
     for one, other in combinations(listings[:20], 2):
         outer, inner = sorted((one, other), key=lambda listing: len(listing.name))
@@ -222,7 +222,7 @@ def _check_one_dataset(listings: Sequence[Listing], columns: Mapping[Listing, La
 
 
 def _is_unrelated(
-    one: Listing, first: Listing, known: set[Label], columns: Mapping[Listing, LabelColumn]
+    one: ImageListing, first: ImageListing, known: set[Label], columns: Mapping[ImageListing, LabelColumn]
 ) -> bool:
     if not set(one.paths).isdisjoint(first.paths):
         return False
@@ -230,15 +230,15 @@ def _is_unrelated(
     return columns[one].name != columns[first].name or (len(cells) > 1 and known.isdisjoint(cells))
 
 
-def _all_but(kept: Sequence[Listing], listings: Sequence[Listing]) -> list[str]:
+def _all_but(kept: Sequence[ImageListing], listings: Sequence[ImageListing]) -> list[str]:
     return excluding(in_order({one.name for one in listings} - {one.name for one in kept}))
 
 
 def _agreed(
-    listings: Sequence[Listing], values: Callable[[Listing], Sequence[T]], what: str
-) -> dict[str, tuple[T, Listing]]:
+    listings: Sequence[ImageListing], values: Callable[[ImageListing], Sequence[T]], what: str
+) -> dict[str, tuple[T, ImageListing]]:
     """Map each image to its value and the first table that gives one. Stop where two tables differ."""
-    found: dict[str, tuple[T, Listing]] = {}
+    found: dict[str, tuple[T, ImageListing]] = {}
     for listing in listings:
         for path, value in zip(listing.paths, values(listing), strict=True):
             if not value and value != ():
@@ -287,14 +287,14 @@ def _gather_rows(files: list[ImageFile], column: str, reading: Reading) -> list[
 
 
 def with_listed_parts(
-    files: Sequence[ImageFile], listings: Sequence[Listing], reading: Reading, keep: bool
+    files: Sequence[ImageFile], listings: Sequence[ImageListing], reading: Reading, keep: bool
 ) -> list[ImageFile]:
     """Add the splits and groups that tables give. `keep` says that the files' own splits came from tables."""
     if not listings:
         return list(files)
     # An image that is listed for both training and testing is held out.
     ordered = sorted(listings, key=lambda one: "test" not in one.splits)
-    splits: dict[str, tuple[RowSplit, Listing]] = _agreed(ordered, lambda one: one.splits, "splits")
+    splits: dict[str, tuple[RowSplit, ImageListing]] = _agreed(ordered, lambda one: one.splits, "splits")
     groups = _agreed(listings, lambda one: one.columns.groups() or [""] * len(one.paths), "groups")
     given = {split for split, _ in splits.values()}
     is_complete = "train" in given and len(given) > 1

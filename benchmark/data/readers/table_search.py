@@ -10,7 +10,7 @@ from benchmark.data.labels import Label, clean, parse_split, some, split_mention
 from benchmark.data.readers.column_names import usual_part
 from benchmark.data.readers.columns import find_columns
 from benchmark.data.readers.layout import Answer, Reading, UnclearLayoutError, excluding
-from benchmark.data.readers.listings import Listing, NoImagesError, read_listings, split_of_file
+from benchmark.data.readers.listings import ImageListing, NoImagesError, read_listings, split_of_file
 from benchmark.data.readers.locator import Locator
 from benchmark.data.readers.table_files import TABLE_SUFFIXES, read_tables
 from benchmark.data.readers.text_table import TextTable, has_image_suffix
@@ -23,11 +23,13 @@ _NO_DATA = re.compile(r"submission|^readme|^licen[sc]e", re.IGNORECASE)
 _START_BYTES = 1 << 20
 
 
-def find_listings(tree: Tree, images: Mapping[str, str], locator: Locator, reading: Reading) -> list[Listing]:
+def find_listings(
+    tree: Tree, images: Mapping[str, str], locator: Locator, reading: Reading
+) -> list[ImageListing]:
     """Return the tables under `tree` that list images. Stop at a file that may hold labels but is unread."""
     files = tree.named_files((*TABLE_SUFFIXES, *_UNREAD_SUFFIXES))
     names = {key for image in images for key in (file_stem(image), file_name(image))} if files else set()
-    listings: list[Listing] = []
+    listings: list[ImageListing] = []
     lost: dict[str, NoImagesError] = {}
     unread: dict[str, str] = {}
     unmatched: dict[str, str] = {}
@@ -145,7 +147,7 @@ def _may_matter(file: Path, names: set[str], images: int) -> bool:
         return images <= sum(1 for line in opened if line.strip()) <= images + 1
 
 
-def _without_extras(listings: Sequence[Listing], reading: Reading) -> Iterator[Listing]:
+def _without_extras(listings: Sequence[ImageListing], reading: Reading) -> Iterator[ImageListing]:
     """Leave out `test_ood.csv` beside `test.csv`, and `trainval.txt` beside `train.txt`."""
     kinds = {listing: parse_split(listing.file.stem) for listing in listings}
     exact = {
