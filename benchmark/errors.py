@@ -53,14 +53,14 @@ def describe(error: BaseException) -> str:
 
 def describe_with_location(error: BaseException) -> str:
     """Like `describe`, but naming the last file and line of a plugin's code that the exception passed."""
-    if isinstance(error, BenchError):
-        return str(error)
+    cause = error.__cause__ if isinstance(error, BenchError) else error
     frames = [
         (frame.f_code.co_filename, line)
-        for frame, line in traceback.walk_tb(error.__traceback__)
+        for frame, line in traceback.walk_tb(cause.__traceback__ if cause else None)
         if _is_plugin_code(frame.f_globals.get("__name__", ""), frame.f_code.co_filename)
     ]
-    return describe(error) + (f" ({Path(frames[-1][0]).name}, line {frames[-1][1]})" if frames else "")
+    place = f" ({Path(frames[-1][0]).name}, line {frames[-1][1]})" if frames else ""
+    return describe(error).removesuffix(place) + place
 
 
 def _is_plugin_code(module: str, file: str) -> bool:

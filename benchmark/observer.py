@@ -29,22 +29,22 @@ class Standing:
 
 
 class Observer:
-    """Ignores everything. The command line's display overrides these."""
+    """Receives the events of a run. This base class ignores them, and the displays override its methods."""
 
     def say(self, message: str) -> None:
-        """Something that the user should know."""
+        """Show something that the user should know."""
 
     def preparing(self, what: str, done: int, total: int | None) -> None:
-        """Data is being read or decoded."""
+        """Show how far the reading or decoding of data has come."""
 
     def planned(self, standings: list[Standing], workers: str, seconds: float, limit: float | None) -> None:
-        """The plan, with its estimated time. After a screening, this is the plan for its finalists."""
+        """Show the plan and its estimated time. After a screening, this is the plan for its finalists."""
 
     def finished(self, label: str, title: str, result: str) -> None:
-        """One job has ended."""
+        """Show that a job has ended."""
 
     def update(self, standings: list[Standing], seconds_left: float) -> None:
-        """How things stand, about twice a second."""
+        """Show how things stand. This is called about twice a second."""
 
 
 def plan_lines(standings: list[Standing], workers: str, seconds: float, limit: float | None) -> list[str]:
@@ -85,4 +85,5 @@ def _plan_line(standing: Standing) -> str:
         has, wanted = getattr(standing.budget, f"{name}s"), getattr(standing.wanted, f"{name}s")
         parts.append(plural(has, name) + (f" (cut from {wanted:g})" if has < wanted else ""))
     work = "no estimate" if standing.seconds is None else f"{duration(standing.seconds)} of one worker"
-    return f"{standing.label}: {', '.join(parts)}; {work if standing.status == 'unfinished' else standing.status}"
+    state = work if standing.status == "unfinished" else standing.status
+    return f"{standing.label}: {', '.join(parts)}; {state}"

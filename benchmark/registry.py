@@ -28,7 +28,7 @@ _LOCAL = re.compile(r"(?P<file>.+\.py)(?::(?P<name>\w+))?")
 
 
 @dataclass(frozen=True)
-class Listing:
+class InstalledPlugin:
     """An installed plugin, as `bench list` shows it."""
 
     name: str
@@ -43,20 +43,20 @@ def installed(kind: Kind) -> dict[str, list[EntryPoint]]:
     return found
 
 
-def listings(kind: Kind) -> list[Listing]:
+def listings(kind: Kind) -> list[InstalledPlugin]:
     """The installed plugins, described from their source so that none is imported."""
     points = [point for _, same_name in sorted(installed(kind).items()) for point in same_name]
-    return [Listing(point.name, _package(point), _summary(point)) for point in points]
+    return [InstalledPlugin(point.name, _package(point), _summary(point)) for point in points]
 
 
 def local_file(name: str) -> Path | None:
-    """The file in a name such as `mine.py:Net`."""
+    """Return the file in a name such as `mine.py:Net`, or `None` if it names no file."""
     match = _LOCAL.fullmatch(name)
     return Path(match["file"]).expanduser() if match else None
 
 
 def anchored(name: str, folder: Path) -> str:
-    """`name`, with the file of a local class made absolute."""
+    """Return `name`, making its file absolute if it names a local class."""
     match = _LOCAL.fullmatch(name)
     return (
         f"{(folder / Path(match['file']).expanduser()).absolute()}{name[match.end('file') :]}"
@@ -66,7 +66,7 @@ def anchored(name: str, folder: Path) -> str:
 
 
 def load_plugin(kind: Kind, base: type[P], name: str, options: Mapping[str, Any]) -> P:
-    """The plugin called `name`, which is `plugin`, `plugin:argument`, `file.py` or `file.py:Class`."""
+    """Load the plugin called `name`, which is `plugin`, `plugin:argument`, `file.py` or `file.py:Class`."""
     values = dict(options)
     if local_file(name):
         found = local_class(name, base)

@@ -22,7 +22,7 @@ _SPAN = r"(\d+(?:\.\d+)?)\s*(d(?:ays?)?|h(?:ours?|rs?)?|m(?:inutes?|ins?)?|s(?:e
 
 
 def seconds(text: Any) -> float:
-    """`90s`, `30m`, `1h30m` and the like. `none` is 0, which sets no limit."""
+    """Read a length of time such as `90s`, `30m` or `1h30m`. `none` gives 0, which sets no limit."""
     text = str(text).strip().lower()
     if text == "none":
         return 0

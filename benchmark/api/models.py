@@ -38,7 +38,7 @@ class Candidate:
     family: str = ""
     """The first candidate of each family is tried first, and the rest only if that one does well."""
     milliseconds: float = 10
-    """Roughly what one image takes on one CPU core: for a probe's features, or for one epoch of a training."""
+    """Roughly what one image takes on one core: for a probe's features, or for one epoch of a training."""
 
 
 class ModelPlugin(Plugin):
@@ -46,7 +46,7 @@ class ModelPlugin(Plugin):
 
     @abstractmethod
     def build(self, task: Task, recipe: Recipe) -> "nn.Module":
-        """A network from normalised N×3×size×size images to N×classes logits, using `recipe.dropout`.
+        """Return a network from normalised N×3×size×size images to N×classes logits, using `recipe.dropout`.
 
         If `recipe.probe` is set, its outputs serve as features instead. They may have any width, and may
         be a list of tensors, such as one for each of several layers.
@@ -56,7 +56,7 @@ class ModelPlugin(Plugin):
         return Recipe(size=min(max(task.image_size, 16), 64))
 
     def space(self, recipe: Recipe) -> Space:
-        """What to search, around `recipe` as the user has changed it."""
+        """Return the ranges to search. `recipe` already has the user's changes."""
         return {
             "lr": Dimension(low=recipe.lr / 5, high=recipe.lr * 5, log=True),
             "dropout": Dimension(low=0.0, high=max(0.5, recipe.dropout)),

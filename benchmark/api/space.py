@@ -48,4 +48,4 @@ class Dimension(Schema):
 
 
 Space = dict[str, Dimension]
-"""By setting: a recipe field such as `lr` or `optimiser.weight_decay`, or `options.<plugin option>`."""
+"""The keys are recipe fields, such as `lr` or `optimiser.weight_decay`, or `options.<plugin option>`."""

@@ -27,7 +27,7 @@ def check_dataset(name: str, options: Mapping[str, Any] | None = None) -> None:
 def findings(
     kind: Kind | None, name: str, options: Mapping[str, Any], task: Task | None = None
 ) -> Iterator[Finding]:
-    """Each check as it ends. A wrong name or option is no finding, and raises."""
+    """Yield the outcome of each check. A wrong name or option raises an error instead."""
     try:
         kind = kind or _kind_of(name)
         (registry.load_model if kind == "model" else check_source)(name, options)

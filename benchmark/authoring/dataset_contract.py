@@ -1,4 +1,4 @@
-"""What a fair result needs of a dataset."""
+"""The checks that a dataset must pass for its results to be fair."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping

@@ -1,4 +1,4 @@
-"""A model resolved just as a run would resolve it, for looking at rather than for training."""
+"""Resolving a model as a run would, so that it can be checked or drawn without being trained."""
 
 from collections.abc import Mapping
 from types import SimpleNamespace
@@ -22,7 +22,7 @@ def draft(dataset: Dataset, model: str, options: Mapping[str, Any], recipe: Mapp
 
 
 def imagined(task: Task) -> Dataset:
-    """A dataset with no images, which has only what a model may know of one."""
+    """Return a stand-in for a dataset, with the facts of `task` and no images."""
     facts = SimpleNamespace(
         classes=range(task.classes),
         train=range(task.train_images),

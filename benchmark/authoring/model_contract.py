@@ -1,4 +1,4 @@
-"""What the training loop and `bench predict` need of a model plugin."""
+"""The checks that a model plugin must pass to be trained and to predict."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -24,10 +24,10 @@ TASKS = (
     Task(classes=2, train_images=40, image_size=8),
     Task(classes=101, train_images=1000, image_size=500),
 )
-"""Thumbnails, a tiny set and photographs. The first is the one that is examined in depth."""
+"""A model is checked on thumbnails, a tiny set and photographs. Only the first gets every check."""
 CPU = torch.device("cpu")
 IMAGES = 3
-"""In a batch. No task has as many classes, so that swapped axes show."""
+"""The number of images in a batch. No task has that many classes, so swapped axes are noticed."""
 SAMPLE_IMAGES = 16
 
 
@@ -59,7 +59,7 @@ def _on_each(title: str, check: Callable[["_Subject"], None], subjects: list["_S
 
 @dataclass
 class _Subject:
-    """The plugin on one task."""
+    """The checks of one plugin on one task."""
 
     spec: EntrySpec
 
@@ -147,7 +147,7 @@ class _Subject:
             ) from None
 
     def _network(self, settings: dict[str, Any] | None = None) -> nn.Module:
-        """As a training starts with it, but with no layer at zero, behind which nothing would show."""
+        """Build the network as a training would, but randomise all-zero layers, which hide faults."""
         model = self.spec.model(settings or {})
         reseed(0, Stream.WEIGHTS)
         network = model.plugin.build(self.spec.problem.task, model.recipe)
@@ -172,5 +172,5 @@ class _Subject:
 
 
 def _images(count: int, size: int) -> Tensor:
-    """Channels-last in memory, as in training, where a careless `view` fails."""
+    """Return random images that are channels-last in memory, as in training, so that a bad `view` fails."""
     return torch.randn(count, size, size, 3, generator=torch.Generator().manual_seed(0)).permute(0, 3, 1, 2)

@@ -13,7 +13,7 @@ from benchmark.registry import Kind, installed
 _NAME = re.compile(r"[a-z][a-z0-9]*([-_][a-z0-9]+)*")
 LONGEST_NAME = 60
 RESERVED = ("plugins", "suites")
-"""Their packages would be bench's own."""
+"""These names are refused, because their packages would clash with bench's own."""
 
 
 def write_package(kind: Kind, name: str, parent: Path) -> Path:

@@ -22,14 +22,14 @@ from benchmark.training.seeds import Stream, reseed
 FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG"}
 IMAGES, VIEWS = 12, 7
 SMALL_IMAGES = 96
-"""With no model named, smaller images are shown for a network trained from scratch, and others for a probe."""
+"""With no model named, smaller images are shown as a network sees them, and others as a probe does."""
 SMALLEST_CELL, GAP, LINE = 112, 4, 20
 
 
 def write_sheet(
     file: Path, force: bool, dataset: Dataset, model: str | None, augment: float | None, progress: Progress
 ) -> None:
-    """A row for each image: as it is scored, then as it is trained on."""
+    """Save a picture with a row for each image, showing it as it is scored and then as it is trained on."""
     if file.suffix.lower() not in FORMATS:
         raise BenchError(f"A contact sheet's name must end in .png or .jpg, which {file} does not.")
     check_destination(file, force)
@@ -70,7 +70,7 @@ def write_sheet(
 
 
 def _across_classes(dataset: Dataset) -> Tensor:
-    """One image of each class before a second of any."""
+    """Choose training images, taking one from each class before a second from any."""
     labels = torch.tensor(dataset.train.labels.argmax(1) if dataset.multi_label else dataset.train.labels)
     members = [
         (labels == label).nonzero()[:IMAGES, 0].tolist()
@@ -102,7 +102,7 @@ def _laid_out(title: str, labels: list[str], columns: list[list[Image.Image]]) -
 
 
 def _font() -> ImageFont.FreeTypeFont:
-    """Matplotlib's own, which has far more scripts than Pillow's."""
+    """Return Matplotlib's font, which covers far more scripts than Pillow's."""
     from matplotlib import get_data_path
 
     return ImageFont.truetype(f"{get_data_path()}/fonts/ttf/DejaVuSans.ttf", 14)

@@ -64,7 +64,7 @@ class JobContext:
         return plugin
 
     def recipe(self, model: ModelSpec) -> Recipe:
-        """Return the model's recipe, with a user's own optimiser and loss pointing at this machine's copies."""
+        """Return the model's recipe, naming this machine's copies of a user's own optimiser and loss."""
         parts = {"optimiser": model.recipe.optimiser, "loss": model.recipe.loss}
         local = {
             key: part.model_copy(update={"name": self._local(model, part.name)})

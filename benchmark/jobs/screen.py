@@ -1,4 +1,4 @@
-"""Scoring combinations of backbones by cross-validated ridge regression, which takes milliseconds for each."""
+"""Scoring combinations of backbones by cross-validated ridge regression, which is very quick."""
 
 from collections.abc import Sequence
 from itertools import product

@@ -44,7 +44,7 @@ class FeaturePlan:
 
     @cached_property
     def rows(self) -> Indices:
-        """The images that may be trained on. The table is sorted by hash, so any prefix is a random sample."""
+        """The images that may be trained on. They are sorted by hash, so any prefix is a random sample."""
         data = self.dataset
         return (
             np.arange(len(data))

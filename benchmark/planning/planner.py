@@ -84,7 +84,7 @@ class Planner:
         return problems
 
     def spec(self, problem: Problem, model: ModelItem, screening: str | None = None) -> EntrySpec:
-        """Return an entry's spec. A model that `screening` chose has the user's changes to its recipe already."""
+        """Return an entry's spec. A finalist of a `screening` already has the user's changes."""
         request, suite = self.request, self.request.suite
         limits = DEFAULT_LIMITS | request.given_limits(self.gpu, model)
         where = f"{request.where}: models: {model.label}" if request.where else model.label

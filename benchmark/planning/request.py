@@ -19,7 +19,8 @@ Verb = Literal["run", "tune"]
 
 DEFAULT_LIMITS = {"trials": 20, "seeds": 3, "prune": True, "refit": True}
 SUITE_OPTIONS = (
-    "seed", "objective", "folds", "positive", "recall", "false_alarms", "max_latency", "max_size", "candidates",
+    "seed", "objective", "folds", "positive", "recall", "false_alarms", "max_latency", "max_size",
+    "candidates",
 )  # fmt: skip
 DATASET_OPTIONS = ("columns", "images", "exclude", "label_pattern", "bands")
 OPTIONS = (
@@ -64,7 +65,7 @@ class Request:
         return _listed(self.options.get(option))
 
     def given_limits(self, gpu: bool, model: ModelItem | None = None) -> dict[str, Any]:
-        """Return the limits that the user set. An option wins over a model's budget, and that over the suite's."""
+        """Return the user's limits. An option wins over a model's budget, and that over the suite's."""
         own = model.budget.on(gpu) if model else {}
         return self.suite.budget.on(gpu) | own | self.limits.model_dump(exclude_none=True)
 
@@ -82,7 +83,7 @@ class Request:
 def make_request(
     verb: Verb, what: str | Path | Mapping[str, Any], options: Mapping[str, Any], command: str | None = None
 ) -> Request:
-    """Check the options of `run` or `tune`. `what` is a suite or a dataset, and only a suite can be a dict."""
+    """Check the options of `run` or `tune`. `what` is a dataset, or a suite, which may be a dict."""
     if unknown := sorted(options.keys() - set(OPTIONS)):
         raise BenchError(f"There is no option '{unknown[0]}'. {suggest(unknown[0], OPTIONS)}")
     given = {key: value for key, value in options.items() if value is not None and value not in ([], (), {})}

@@ -79,7 +79,7 @@ def _combinable(entries: Sequence[Entry], results: Results) -> list[Entry]:
 def _write(
     problem: Problem, members: list[tuple[float, Entry]], held_out: HeldOut, results: Results
 ) -> Entry:
-    """Store the ensemble's finals, one for each seed that all its members have. The heaviest member is last."""
+    """Store a final for each seed that all the members have. The heaviest member comes last."""
     target, labels, heaviest = problem.search_target, problem.dataset.labels[held_out.indices], members[-1][1]
     assert heaviest.study
     assert heaviest.budget

@@ -116,7 +116,7 @@ class EntryRun(JobSource):
         return bool(self.records.search.trials or self.finals())
 
     def best_trial(self, budget: Budget | None = None) -> Trial | None:
-        """Return the search's winner or, with no search, the recipe's own trial if it was needed and has run."""
+        """Return the search's winner or, with no search, the recipe's own trial if that has run."""
         search, budget = self.records.search, budget or self.budget
         if budget.trials:
             return search.winner
@@ -320,7 +320,7 @@ class EntryRun(JobSource):
                 self.records.record_latency(final, result.latency)
 
     def _trial_count(self, budget: Budget) -> int:
-        """With no search, the recipe's own trial still runs if the finals give no held-out logits, or too few."""
+        """With no search, the recipe's own trial still runs if the finals give too few held-out logits."""
         return budget.trials or int(self.refits(budget) or self.method.trainings_per_trial > 1)
 
     def _due(self) -> Collection[tuple[int, float]]:

@@ -127,7 +127,8 @@ def _screening_deadline(planner: Planner, problems: Sequence[Problem], context: 
         return deadline if deadline.limit else replace(deadline, limit=seconds)
     deadline.limit, deadline.is_default = seconds, True
     context.observer.say(
-        f"Budget: up to {duration(seconds)} for {images} on {context.allocation}. Set another with --time, or name a --model."
+        f"Budget: up to {duration(seconds)} for {images} on {context.allocation}. "
+        "Set another with --time, or name a --model."
     )
     return deadline
 

@@ -29,7 +29,7 @@ GRACE_SECONDS = 15
 
 
 @dataclass
-class JobHandle:
+class StartedJob:
     """A job while the pool has it."""
 
     job: Job
@@ -61,7 +61,7 @@ class Scheduler:
             TimePlan(context, store=recorder is not None),
             Pace(),
         )
-        self.running: dict[str, JobHandle] = {}
+        self.running: dict[str, StartedJob] = {}
         self.entries: dict[EntryRun, None] = {}
         """Every entry that has been planned, in order."""
         self.must_resize = False
@@ -145,7 +145,7 @@ class Scheduler:
         return cancelled
 
     def close(self) -> None:
-        """Write every row as it stands. An entry that the time limit cut short counts the seeds that it has."""
+        """Write every row as it stands. An entry that ran out of time counts the seeds that it has."""
         for entry in self.entries if self._timed_out else ():
             if entry.status == "unfinished" and (seeds := len(entry.finals())):
                 entry.adopt(entry.budget.model_copy(update={"seeds": seeds}))
@@ -156,7 +156,7 @@ class Scheduler:
         shown = dict.fromkeys(
             [*self.entries, *(source for source in self.sources if not isinstance(source, EntryRun))]
         )
-        return [standing_of(source, [(h.job, h.done) for h in self._handles_of(source)]) for source in shown]
+        return [standing_of(source, [(h.job, h.done) for h in self._running_for(source)]) for source in shown]
 
     def seconds_left(self) -> float:
         if any(not isinstance(source, EntryRun) for source in self.sources):  # A screening has yet to choose.
@@ -210,7 +210,7 @@ class Scheduler:
 
     def _start(self, job: Job, source: JobSource, wanted: Job) -> Job:
         job, now = _with_snapshot(replace(job, needs=())), self.deadline.clock()
-        self.running[job.key] = JobHandle(job, source, wanted, now)
+        self.running[job.key] = StartedJob(job, source, wanted, now)
         self._first_job = self._first_job or now
         return job
 
@@ -261,7 +261,7 @@ class Scheduler:
             if not entry.skipped and (entry in self.entries or entry.stands_in_for)
         ]
         if len(entries) and self.seconds_left() > self.deadline.left():
-            begun = [entry for entry in entries if entry.has_results or self._handles_of(entry)]
+            begun = [entry for entry in entries if entry.has_results or self._running_for(entry)]
             self.plan.cut(entries, begun, self.deadline.left() / self.pace.slowdown + self._under_way())
         for handle in list(self.running.values()):
             entry, seconds = handle.source, self.deadline.clock() - handle.started
@@ -273,7 +273,7 @@ class Scheduler:
                 and seconds > 2 * REFIT_SECONDS
                 and self.plan.restart_shorter(entry, seconds / gained, handle.done)
             ):
-                self._cancelled |= {other.job.key for other in self._handles_of(entry)}
+                self._cancelled |= {other.job.key for other in self._running_for(entry)}
                 return
 
     def _is_out_of_time(self, now: float) -> bool:
@@ -284,7 +284,7 @@ class Scheduler:
             return any(entry.finals for entry in self.recorder.current())
         return self._has_saved or (self._first_job is not None and now - self._first_job > GRACE_SECONDS)
 
-    def _advance(self, handle: JobHandle, done: float) -> None:
+    def _advance(self, handle: StartedJob, done: float) -> None:
         if done > handle.done:
             self._estimated_work += handle.job.seconds * (done - handle.done)
             handle.done = done
@@ -307,11 +307,11 @@ class Scheduler:
     def _active_entries(self) -> list[EntryRun]:
         return [source for source in self.sources if isinstance(source, EntryRun)]
 
-    def _handles_of(self, source: JobSource) -> list[JobHandle]:
+    def _running_for(self, source: JobSource) -> list[StartedJob]:
         return [handle for handle in self.running.values() if handle.source is source]
 
 
-def _is_abandoned(handle: JobHandle) -> bool:
+def _is_abandoned(handle: StartedJob) -> bool:
     """Whether nothing will use a job's result, because its entry has failed."""
     return isinstance(handle.source, EntryRun) and handle.source.failure is not None
 

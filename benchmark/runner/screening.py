@@ -32,7 +32,7 @@ FOLDS = 5
 EXPLORING_SHARE = 0.35
 """The share of the time that first rounds may take."""
 SHORT_SHARE, SHORT_TIME_SHARE, SHORT_SECONDS = 0.22, 0.05, 45
-"""A short training takes this share of the recipe's epochs, but at most this share of the time, or seconds."""
+"""A short training takes this share of the epochs, but at most this share of the time, or these seconds."""
 TRAINING_SHARE = 1 / 3
 """A network is tried only if one full training takes at most this share of the time."""
 GOOD_ENOUGH = 0.998
@@ -160,7 +160,7 @@ class ScreeningRun(JobSource):
     def _admit(
         self, offer: Offer, wave: list[Offer], images: int, allowance: float
     ) -> Generator[Iterable[Job], None, float]:
-        """Add a candidate to the wave if it could finish in time and within the bounds. Return what it costs."""
+        """Add a candidate to the wave if it fits the time and the bounds, and return what it costs."""
         try:
             cost = (
                 self.costs.first_features(offer, images)

@@ -1,4 +1,4 @@
-"""What candidates would cost, and how much a screening can still afford, in seconds of one core or one GPU."""
+"""What candidates would cost, and what a screening can still afford, in seconds of one core or GPU."""
 
 from dataclasses import dataclass, field
 from statistics import median
@@ -46,7 +46,7 @@ class ScreeningCosts:
         return max(0, self.deadline.left() - RESERVED_SECONDS) * speed * self.share
 
     def seconds_per_image(self, offer: Offer) -> float:
-        """Return the measured time, or else the plugin's guess, scaled as those of the others proved to be."""
+        """Return the measured time, or else the plugin's guess, corrected by the others' measurements."""
         ratios = [seconds / each.candidate.milliseconds for each, seconds in self.timed.items()]
         usual = 1e-3 / (GPU_SPEED if self.context.allocation.gpus else 1)
         return self.timed.get(offer) or offer.candidate.milliseconds * median(ratios or [usual])

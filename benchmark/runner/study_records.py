@@ -61,7 +61,7 @@ class StudyRecords:
         return key_of(self.key, settings, index, self.spec.dataset.test.fingerprint, refit)
 
     def final(self, key: str, with_weights: bool) -> TrainedModel | None:
-        """Return the stored final, if all of it is there. It has no test scores if there are no test images."""
+        """Return the stored final, if all of it is there. With no test images, it has no test scores."""
         if key not in self._finals:
             path, kind = (
                 self.results.final_path(self.key, key),

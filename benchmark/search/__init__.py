@@ -1,1 +1,1 @@
-"""What to try and what to promote next. Starts no processes."""
+"""Decides which settings and candidates to try next. It starts no processes."""

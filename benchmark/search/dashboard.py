@@ -1,4 +1,4 @@
-"""Searches as an Optuna database, which optuna-dashboard opens."""
+"""Exporting searches as an Optuna database, which optuna-dashboard opens."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from benchmark.store.results import Results
 
 
 def as_database(results: Results, entries: Sequence[Entry]) -> bytes:
-    """A SQLite file with a study for each of `entries` that has trials."""
+    """Return a SQLite file with a study for each of `entries` that has trials."""
     searched = [(entry, entry.study) for entry in entries if entry.study and results.trials(entry.study)]
     if not searched:
         raise BenchError("There are no trials to export. Run with --trials 1 or more.")

@@ -15,7 +15,7 @@ from benchmark.store.records import Objective, Training, Trial, TrialCounts
 RUNGS = ((0.1, 1 / 6), (0.3, 1 / 3))
 """For each short rung: its share of the full length, and the share of its trials that go on."""
 LEAST_STEPS = 16
-"""A shorter training says too little to be worth a rung."""
+"""A rung whose trainings would have fewer steps than this says too little, and is skipped."""
 FAILURES_TO_GIVE_UP, DIVERGENCES_TO_GIVE_UP = 3, 8
 
 Trials = Mapping[int, Trial]
@@ -92,7 +92,7 @@ def trial_state(trial: Trial, epochs: float) -> Literal["waiting", "failed", "pr
 
 
 def is_hopeless(trials: Collection[Trial]) -> bool:
-    """Whether nothing has worked, for long enough that other settings are unlikely to help."""
+    """Return whether so many trials have failed, with no success, that more are unlikely to help."""
     if any(trial.trainings for trial in trials):
         return False
     diverged = sum(trial.diverged for trial in trials)

@@ -12,19 +12,19 @@ from benchmark.store.records import Study, Trial
 
 FEWEST_TRIALS = 6
 BEST_SHARE = 0.25
-"""Optuna's own tenth would be two trials of a default search."""
+"""The share of trials that count as good. Optuna's default, a tenth, would be only two of twenty."""
 
 
 @dataclass(frozen=True)
 class Importance:
     shares: dict[str, float]
-    """By setting; they add up to 1."""
+    """Each setting's share of the importance. The shares add up to 1."""
     trials: int
     epochs: float
 
 
 def importance(study: Study, trials: Sequence[Trial]) -> Importance | None:
-    """PED-ANOVA, or `None` if the trials cannot tell.
+    """Estimate the importances by PED-ANOVA, or return `None` if there are too few trials.
 
     Scores after different lengths of training are not comparable, and few trials run in full, so this
     uses the length that the most trials share.

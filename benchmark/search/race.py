@@ -9,7 +9,7 @@ Combination = tuple[str, ...]
 
 MOST_JOINED = 3
 COST_PENALTY, JOIN_PENALTY = 0.02, 0.01
-"""A combination's loss counts as this much higher for using the whole budget, and for each further backbone."""
+"""A loss counts as this much higher for using the whole budget, and for each further backbone."""
 WITHIN_REACH = 1.3
 """A candidate stays in the race while its error is at most this multiple of the leader's."""
 FAR_AHEAD = 0.6
@@ -53,7 +53,7 @@ def by_gain_for_cost(
 
 
 def survivors(ranking: Sequence[Combination], round_costs: Mapping[str, float], spare: float) -> list[str]:
-    """Return the best combination's backbones, and those of the next best while `spare` pays for their round."""
+    """Return the best combination's backbones, and those of the next best as far as `spare` pays."""
     kept = list(ranking[0])
     for name in (name for each in ranking[1:6] for name in each):
         if name not in kept and round_costs[name] <= spare:

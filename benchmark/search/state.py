@@ -50,7 +50,7 @@ class SearchState:
                 del self._due[count]
 
     def trial(self, number: int, defaults: Settings) -> Trial | None:
-        """Return a trial, choosing its settings if it is new. `None` means that every point has been tried."""
+        """Return a trial, choosing its settings if it is new. `None` means that all have been tried."""
         if number not in self.trials:
             settings = self._suggest(number) if number else defaults
             if settings is None:

@@ -22,7 +22,7 @@ OPTUNA_STATES = {
 }
 RANDOM_TRIALS = 8
 RESAMPLES = 200
-"""Draws after which a space of few points counts as used up."""
+"""If this many draws give no untried settings, the space counts as used up."""
 
 
 def distributions(space: Mapping[str, Mapping[str, Any]]) -> dict[str, BaseDistribution]:
@@ -83,6 +83,6 @@ def as_optuna_trials(study: Study, trials: Iterable[Trial]) -> list[FrozenTrial]
 
 
 def _with_rate_scaled(study: Study, settings: Settings, power: int) -> Settings:
-    """Convert `lr` from the range that Optuna searches to the chosen optimiser's own range, or with -1, back."""
+    """Convert `lr` from the range that Optuna searches to the optimiser's own, or with -1, back."""
     factor = study.rate_factors.get(settings.get("optimiser", ""))
     return settings | {"lr": settings["lr"] * factor**power} if factor else settings

@@ -1,4 +1,4 @@
-"""Keys and seeds derived from content."""
+"""Short keys that are hashes of content."""
 
 import hashlib
 import json
@@ -7,7 +7,7 @@ from typing import Any
 
 
 def key_of(*parts: Any) -> str:
-    """A key for anything that JSON can hold."""
+    """Return a key for anything that JSON can hold."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
 
 

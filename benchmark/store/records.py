@@ -18,11 +18,13 @@ Settings = dict[str, Any]
 
 
 class Part(BaseModel):
+    """The base of everything that is stored."""
+
     model_config = ConfigDict(frozen=True, defer_build=True)
 
 
 class Record(Part):
-    """A part that is a file of its own."""
+    """The base of everything that is stored as a file of its own."""
 
     format: int = FORMAT
 
@@ -61,6 +63,8 @@ class Point(Part):
 
 
 class Hardware(Part):
+    """Where a training ran."""
+
     device: str
     name: str
     threads: int
@@ -79,7 +83,7 @@ class Training(Part):
     """The part of `seconds` spent in forward, backward and optimiser."""
     curve: list[Point]
     rates: list[tuple[float, float]]
-    """(epoch, learning rate), sampled through the training."""
+    """Pairs of an epoch and the learning rate then, sampled through the training."""
     kept_epoch: float
     size: int
     """The input size at the kept epoch."""
@@ -103,13 +107,15 @@ class Trial(Record):
 
 
 class Cost(Part):
+    """What a model costs to train and to run."""
+
     parameters: int
     flops: int
-    """Of one forward pass on one image; a multiply-add counts as two."""
+    """The arithmetic of one forward pass on one image. A multiply-add counts as two."""
     latency_ms: float
     """The time to classify one image, with nothing else running on the device."""
     train_flops: int
-    """Of the forward and backward passes of the whole training."""
+    """The arithmetic of the whole training."""
     latency_threads: int | None = None
     latency_runtime: Literal["onnxruntime", "torch"] = "torch"
     size_bytes: int | None = None
@@ -119,7 +125,7 @@ class Cost(Part):
 
 
 class Preprocessing(Part):
-    """From a decoded picture to the network's input."""
+    """How a decoded picture becomes the network's input."""
 
     stored_size: int
     crop: float | None
@@ -155,7 +161,7 @@ class TrainedModel(Record):
     train_images: int
     training: Training
     train: Scores
-    """On up to 1,000 training images, not augmented."""
+    """The scores on up to 1,000 training images, with no augmentation."""
     cost: Cost
     versions: dict[str, str]
     backbone: str | None = None
@@ -243,6 +249,8 @@ class TrialCounts(Part):
 
 
 class Budget(Part):
+    """How much work an entry gets."""
+
     trials: int
     epochs: float
     seeds: int
@@ -260,10 +268,12 @@ class Plan(Record):
 
 
 class Data(Part):
+    """The dataset that an entry was trained on."""
+
     fingerprint: str
     test_fingerprint: str
     classes: list[str]
-    """The network's outputs."""
+    """The classes in the order of the network's outputs."""
     train_images: int
     validation_images: int
     test_images: int
@@ -290,7 +300,7 @@ class Study(Record):
     revision: int
     stored_size: int = 0
     sources: dict[str, str] = {}
-    """The hashes of a user's own optimiser and loss."""
+    """In format 1, the hashes of a user's own optimiser and loss."""
     recipe: dict[str, Any]
     space: dict[str, Any]
     objective: Objective
@@ -325,17 +335,17 @@ class Entry(Record):
     study: str | None = None
     trials: TrialCounts = TrialCounts()
     search_seconds: float = 0
-    """Worker time of all trials and of feature extraction."""
+    """The workers' time for all the trials and for extracting features."""
     feature_seconds: float = 0
     best: Settings | None = None
     best_trial: int | None = None
     validation: Scores | None = None
-    """Of the winning trial, and so optimistic."""
+    """The held-out scores of the winning trial. After a search they are optimistic."""
     default_validation: Scores | None = None
     parameters: int | None = None
     test_set: str | None = None
     finals: list[str] = []
-    """Keys, by seed index. The first is the one deployed."""
+    """The keys of the finals, in the order of their seeds. The first is the one deployed."""
     dataset_options: dict[str, Any] = {}
     variant: dict[str, Any] = {}
     """What the user changed in the model's recipe and options, by dotted name."""

@@ -45,6 +45,8 @@ weights (first seed only): the network's state, or a probe's head.
 
 @dataclass
 class Results:
+    """One results folder."""
+
     root: Path
     damaged: dict[Path, str] = field(default_factory=dict)
     """Files that a listing passed over, each with a message for the user."""
@@ -117,7 +119,7 @@ class Results:
             return safetensors.numpy.load(path.read_bytes())
 
     def is_whole(self, study: str, model: TrainedModel, weights: bool) -> bool:
-        """Return whether the files beside a final can be read, including its weights if they are asked for."""
+        """Return whether the files beside a final can be read, and its weights if they are asked for."""
         kinds: dict[Attachment, bool] = {
             "predictions": isinstance(model, Final),
             "held_out": model.seed_index == 0,
@@ -150,7 +152,7 @@ class Results:
         return record
 
     def readable(self, kind: type[R], paths: Iterable[Path]) -> list[R]:
-        """The records at `paths`, less those that cannot be read, which are noted in `damaged`."""
+        """Return the records at `paths`. Any that cannot be read are noted in `damaged` and left out."""
         records = []
         for path in paths:
             try:
