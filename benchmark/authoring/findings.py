@@ -2,8 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
-from traceback import extract_tb
 
 from benchmark.errors import describe_with_location
 
