@@ -56,7 +56,7 @@ def test_every_container_gives_the_same_dataset(tmp_path):
         other = open_dataset(str(path))
         assert (other.fingerprint, other.notes) == (plain.fingerprint, plain.notes), path
         assert np.array_equal(other.train.labels, plain.train.labels)
-        assert other.pixels("test", 8, None) == plain.pixels("test", 8, None)
+        assert other.prepared(8, None) == plain.prepared(8, None)
 
 
 @pytest.mark.parametrize(

@@ -41,7 +41,7 @@ def local_plugin(folder, sample):
 def test_a_plugin_may_give_images_in_any_form_and_order(tmp_path, image):
     write(tmp_path, {f"{at % 2}/{at}.png": encoded(scene(at, (70, 70))) for at in range(20)})
     dataset = open_dataset(local_plugin(tmp_path, f"Sample(image={image}, label=int(path.parent.name))"))
-    pixels = np.load(dataset.pixels("train", 70, None))
+    pixels = np.load(dataset.prepared(70, None))[dataset.train.indices]
     folders = open_dataset(str(tmp_path))
     assert dataset.fingerprint == folders.fingerprint
     assert np.array_equal(pixels, [scene(int(Path(name).stem), (70, 70)) for name in folders.train.names])
@@ -84,7 +84,8 @@ def test_digits_are_those_of_scikit_learn():
     rows = [int(name.removeprefix("#")) for name in dataset.test.names]
     assert np.array_equal(dataset.test.labels, digits.target[rows])
     assert np.array_equal(
-        np.load(dataset.pixels("test", 8, None))[..., 0], np.rint(digits.images[rows] * 255 / 16)
+        np.load(dataset.prepared(8, None))[dataset.test.indices, ..., 0],
+        np.rint(digits.images[rows] * 255 / 16),
     )
 
 
@@ -95,10 +96,10 @@ def test_a_folder_hidden_by_a_plugins_name_is_pointed_out(tmp_path, monkeypatch)
 
 
 def test_reopening_imports_nothing_heavy():
-    open_dataset("digits").pixels("train", 8, None)
+    open_dataset("digits").prepared(8, None)
     script = (
         "import sys; from benchmark.data.dataset import open_dataset\n"
-        "open_dataset('digits').pixels('train', 8, None)\n"
+        "open_dataset('digits').prepared(8, None)\n"
         "print(*{'torch', 'sklearn', 'pandas', 'scipy', 'pyarrow', 'PIL.Image'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == []
