@@ -9,7 +9,7 @@ from torch import Tensor, nn
 INTERCEPT = 1.0
 """The squared size of the constant feature that stands in for an intercept."""
 DEVIATION_FLOOR = 0.1
-"""Added to each feature's deviation, as a share of its group's mean, so that near-constant ones stay small."""
+"""Added to each feature's deviation, as a share of its group's mean, to keep near-constant ones small."""
 MOST_ROWS = 4096
 """A regression on more rows takes this many of them, since its cost grows with their cube."""
 

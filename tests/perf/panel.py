@@ -2,8 +2,8 @@
 
     python -m tests.perf.panel FOLDER [--tasks signs trash] [--keep DIR] [OPTIONS OF BENCH TUNE]
 
-FOLDER holds each task as NAME/{train,test}/CLASS/FILE. Every task is a whole command with a cold cache, and is
-scored on its test folder as given. Download the weights first, with any earlier run.
+FOLDER holds each task as NAME/{train,test}/CLASS/FILE. Every task is a whole command with a cold cache,
+and is scored on its test folder as given. Download the weights first, with any earlier run.
 """
 
 import argparse
@@ -72,7 +72,7 @@ def main():
                 ratios.append(max(1 - score, 1e-4) / (1 - RELEASED[name]))
                 beside = f"{ratios[-1]:.2f}× the released error  "
             print(
-                f"{name:11} {score:.1%}  {seconds:4.0f} s  {beside}{row['latency_ms']:.3g} ms  {row['model']}",
+                f"{name:11} {score:.1%} {seconds:4.0f} s  {beside}{row['latency_ms']:.3g} ms  {row['model']}",
                 flush=True,
             )
     if ratios:
