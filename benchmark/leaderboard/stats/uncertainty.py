@@ -15,7 +15,7 @@ ASSUMED_DEVIATIONS = {1: 0.015, 2: 0.012, 3: 0.005, 4: 0.005}
 """By the number of seeds, the least deviation between a network's seeds. Few seeds can agree by chance."""
 PROBE_DEVIATION = 0.005
 """The most that is assumed of a head on frozen features, whose training depends little on the seed."""
-FOLD_VARIANCE = 1.5
+FOLD_VARIANCE = 1.2
 """Cross-validation's folds share training images, so its variance is taken to be this much larger."""
 
 
