@@ -82,10 +82,6 @@ def device_problem(kind: str) -> str | None:
     return "; ".join(" ".join(cause.split()).rstrip(".") for cause in causes)
 
 
-def allocated_device(gpus: float, asked: str | None = None) -> torch.device:
-    return choose_device(asked if gpus else "cpu", require_gpu=True)
-
-
 def to_device(tensor: Tensor, device: torch.device) -> Tensor:
     """`tensor` on `device`, without waiting for a CUDA device to finish its queued work.
 

@@ -1,7 +1,6 @@
 """Loaders, which turn prepared images or cached features into batches of a network's inputs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -87,22 +86,6 @@ def _select(rows: Tensor, positions: Tensor) -> Tensor:
     return rows.index_select(0, to_device(positions, rows.device))
 
 
-class Rows:
-    """Several prepared arrays read as one."""
-
-    def __init__(self, paths: Sequence[Path], device: torch.device) -> None:
-        self.parts, self.device = [_mapped(path) for path in paths], device
-        self.data = self.parts[0] if len(self.parts) == 1 else torch.cat(self.parts)
-
-    def __len__(self) -> int:
-        return len(self.data)
-
-    def take(self, positions: Tensor) -> Tensor:
-        return to_device(_select(self.data, positions), self.device)
-
-    take_on_cpu = take
-
-
 class Loader(ABC):
     """Batches of inputs on the training device. `indices` are CPU tensors, from 0 to the loader's length."""
 
@@ -130,9 +113,8 @@ class PolicyLoader(Loader):
 
     mirrors = True
 
-    def __init__(self, array: IndexedArray | Rows, recipe: Recipe) -> None:
+    def __init__(self, array: IndexedArray, recipe: Recipe) -> None:
         self.array, self.recipe, self.device = array, recipe, array.device
-        self.rows = array
         self.normalise = Normaliser(recipe.mean, recipe.std).to(self.device)
         self.coins = torch.rand(len(array))
 
@@ -200,16 +182,8 @@ class FeatureLoader(Loader):
     """
 
     def __init__(
-        self, features: Any, recipe: Recipe, views: Any = None, view_of: Tensor | None = None
+        self, features: Tensor, recipe: Recipe, views: Tensor | None = None, view_of: Tensor | None = None
     ) -> None:
-        if isinstance(features, Rows):
-            self.rows = features
-            if views is not None:
-                views, view_of = (
-                    views.data.to(features.device),
-                    torch.arange(len(views)) % len(features.parts[0]),
-                )
-            features = (features.parts[0] if len(features.parts) == 1 else features.data).to(features.device)
         self.features, self.recipe, self.views, self.view_of = features, recipe, views, view_of
 
     def __len__(self) -> int:
@@ -242,5 +216,5 @@ class FeatureLoader(Loader):
         return view_of.argsort(stable=True), counts.cumsum(0) - counts, counts
 
 
-def image_loader(array: IndexedArray | Rows, recipe: Recipe) -> PolicyLoader:
+def image_loader(array: IndexedArray, recipe: Recipe) -> PolicyLoader:
     return (PolicyLoader if recipe.albumentations is None else PipelineLoader)(array, recipe)

@@ -14,7 +14,7 @@ from benchmark.errors import PluginError
 from benchmark.training.augment.batched import mixed, mixed_labels
 from benchmark.training.device import autocast, is_out_of_memory, low_precision
 from benchmark.training.layers import Layer, freeze, trace_layers
-from benchmark.training.loaders import Loader, pass_size  # noqa: F401
+from benchmark.training.loaders import Loader
 from benchmark.training.networks import outputs
 from benchmark.training.optim.losses import TrainingLoss
 from benchmark.training.optim.optimisers import make_optimisers
@@ -163,10 +163,6 @@ def predict_logits(
         return infer(
             stepper.network, lambda rows: loader.eval_batch(rows, size), indices, batch, heartbeat, tta
         ).numpy()
-
-
-def probabilities(*arguments: Any, **options: Any) -> NDArray[np.float32]:
-    return torch.from_numpy(predict_logits(*arguments, **options)).softmax(1).numpy()
 
 
 def check_outputs(network: nn.Module, inputs: Tensor, classes: int) -> None:

@@ -1,6 +1,7 @@
 """The built-in models. Pretrained weights are made up here, so that no test needs a download."""
 
-from dataclasses import replace
+import io
+import warnings
 
 import numpy as np
 import pytest
@@ -8,15 +9,18 @@ import safetensors.torch
 import timm
 import torch
 import torchvision
+from PIL import Image
 
-from bench_plugins.models.timm_models import Dinov2Probe, TimmProbe
+from bench_plugins.models.candidates import BACKBONES
+from bench_plugins.models.timm_models import TimmProbe
 from bench_plugins.networks.checkpoints import read_checkpoint, url_weights
 from bench_plugins.networks.speednet import LeanPool
 from benchmark.api import Task
+from benchmark.data.decode import decode
 from benchmark.errors import PluginError, WeightsError
 from benchmark.registry import load_model
 from tests.support.command import BLOBS, Bench
-from tests.support.jobs import carry_out, make_job, make_setup
+from tests.support.jobs import carry_out, fitter_for, make_job
 
 TASK = Task(classes=3, train_images=100, image_size=300)
 SCRATCH = {"pretrained": False}
@@ -32,20 +36,6 @@ MODELS = {
 }
 
 
-def with_features(job, files):
-    made = {}
-    for role, split, views in (
-        ("train", "train", 0),
-        ("validation", "validation", 0),
-        ("views", "train", 24),
-    ):
-        wanted = replace(job, kind="features", views=views)
-        made[role] = files["labels"].with_name(f"{role}-features.npy")
-        if not made[role].exists():
-            np.save(made[role], carry_out(wanted, {split: files[split]}).features)
-    return files | made
-
-
 @pytest.mark.parametrize("name", MODELS)
 def test_each_searched_setting_changes_the_training(tmp_path, name):
     options, size = MODELS[name]
@@ -53,7 +43,7 @@ def test_each_searched_setting_changes_the_training(tmp_path, name):
     def losses(**changes):
         recipe = {"epochs": 2, "batch_size": 8, "size": size, "dropout": 0.2, **changes}
         job, files = make_job(tmp_path, name, options, recipe, labels=np.arange(24) % 3)
-        training = carry_out(job, with_features(job, files) if job.recipe.probe else files).training
+        training = carry_out(job, files).training
         return [point.train_loss for point in training.curve], training.validation.log_loss
 
     plain = losses()
@@ -82,15 +72,36 @@ def test_speednet_sizes_itself_from_the_data():
 
 def test_speednet_learns_grey_images(tmp_path):
     job, files = make_job(tmp_path, "speednet", recipe={"epochs": 4})
-    for split in ("train", "validation"):
-        np.save(files[split], np.load(files[split])[..., :1].repeat(3, -1))
+    path = job.work.pixels.path
+    np.save(path, np.load(path)[..., :1].repeat(3, -1))
     curve = carry_out(job, files).training.curve
     assert curve[-1].train_accuracy > 0.6
     assert max(point.train_loss for point in curve) < 2
 
 
-def test_dinov2s_stated_input_is_what_timm_says():
-    assert Dinov2Probe().expected() == TimmProbe(architecture=Dinov2Probe().architecture).expected()
+@pytest.mark.parametrize("architecture", BACKBONES)
+def test_a_backbones_stated_input_is_what_timm_says(architecture, monkeypatch):
+    plugin = TimmProbe(architecture=architecture)
+    stated = plugin.expected()
+    monkeypatch.setattr("bench_plugins.models.timm_models.BACKBONES", {})
+    assert stated == plugin.expected()
+
+
+@pytest.mark.parametrize("name", ["dinov2-probe", "timm:resnet18", "torchvision:resnet18"])
+def test_a_pretrained_model_sees_the_edge_of_an_oblong_picture(tmp_path, name):
+    pixels = np.zeros((300, 900, 3), np.uint8)
+    pixels[:, -30:] = 255
+    Image.fromarray(pixels).save(tmp_path / "part.png")
+    recipe = load_model(name, {}).recipe(TASK)
+    assert decode(tmp_path / "part.png", recipe.size, recipe.crop)[:, -1].min() > 200
+
+
+def test_speednet_can_be_exported_by_tracing(tmp_path):
+    job, files = make_job(tmp_path, "speednet", side=16)
+    network = fitter_for(job, files).context.network(job.work.model, 0).eval()
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        torch.onnx.export(network, (torch.zeros(1, 3, 16, 16),), content := io.BytesIO(), dynamo=False)
+    assert b"MaxPool" in content.getvalue()
 
 
 @pytest.mark.parametrize(
@@ -110,7 +121,7 @@ def test_local_weights_fill_the_body_at_any_size_and_leave_a_new_head(tmp_path, 
     state, path = published().state_dict(), tmp_path / "weights.pth"
     torch.save(state, path)
     job, files = make_job(tmp_path, name, {"weights_file": str(path)}, {"size": 32})
-    loaded = make_setup(job, files | {"weights": path}).network(0).state_dict()
+    loaded = fitter_for(job, files).context.network(job.work.model, 0).state_dict()
     assert torch.equal(loaded[body], state[body])
     assert len(loaded[head]) == 3
 
@@ -145,7 +156,7 @@ def test_weights_of_another_network_are_refused(tmp_path):
     safetensors.torch.save_file({"other": torch.zeros(1)}, path)
     job, files = make_job(tmp_path, "timm:test_resnet", {"weights_file": str(path)})
     with pytest.raises(WeightsError, match="for another network"):
-        make_setup(job, files | {"weights": path}).network(0)
+        fitter_for(job, files).context.network(job.work.model, 0)
 
 
 @pytest.mark.parametrize("name", ["timm:resnet1800", "torchvision:resnet81", "timm:resnet18.a1_in1"])
@@ -154,11 +165,7 @@ def test_a_misspelt_architecture_gets_a_suggestion(name):
         load_model(name, {}).recipe(Task(classes=2, train_images=10, image_size=32))
 
 
-def test_a_pick_with_no_weights_is_dropped_and_a_named_model_fails(tmp_path):
+def test_a_named_model_whose_weights_cannot_be_had_fails(tmp_path):
     bench = Bench(tmp_path, HF_HUB_OFFLINE="1", HF_HOME=str(tmp_path / "hub"), CUDA_VISIBLE_DEVICES="")
-    errors = bench("tune", BLOBS, "--trials", 0, "--seeds", 1, "--epochs", 1).stderr
-    assert "picked speednet, dinov2-probe" in errors
-    assert "Dropped dinov2-probe" in errors
-    assert list(bench.rows()) == ["speednet"]
     assert "cannot be downloaded" in bench("tune", BLOBS, "--model", "dinov2-probe", code=1).stderr
     assert bench.rows()["dinov2-probe"]["status"] == "failed"

@@ -30,6 +30,8 @@ READ_VALUES = {
 """Their results, or the shapes of those, depend on values that the host has to wait for."""
 INDEXING = {aten.index, aten.index_put, aten.index_put_, aten._index_put_impl_}
 NO_KERNEL = ("empty", "_unsafe_view", "record_function")
+STEP = {"train_batch", "accumulate", "update"}
+"""The functions that make up a training step."""
 
 
 class CardTensor(torch.Tensor):

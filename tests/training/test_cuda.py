@@ -8,9 +8,9 @@ import torch
 
 from benchmark.training.device import low_precision
 from benchmark.training.saved import load_weights, read_weights
-from benchmark.training.stepper import probabilities
+from benchmark.training.stepper import predict_logits
 from tests.support.command import Bench
-from tests.support.jobs import carry_out, make_job, make_setup
+from tests.support.jobs import carry_out, fitter_for, make_job
 
 DEVICE = os.environ.get("BENCH_TEST_DEVICE", "cuda")
 pytestmark = [
@@ -21,22 +21,22 @@ only_cuda = pytest.mark.skipif(DEVICE != "cuda", reason="no GPU")
 
 
 def test_data_lives_on_the_device_and_steps_use_mixed_precision(tmp_path):
-    loop = make_setup(*make_job(tmp_path, "small-cnn", recipe={"epochs": 6}), DEVICE).loop(None)
+    loop = fitter_for(*make_job(tmp_path, "small-cnn", recipe={"epochs": 6}), DEVICE).make_loop()
     types = set()
     loop.stepper.network[0].register_forward_hook(lambda module, _, outputs: types.add(outputs.dtype))
     assert loop.run().validation.accuracy > 0.9
     assert types == {low_precision(torch.device(DEVICE)) or torch.float32}
-    assert loop.train.loader.rows.parts[0].device.type == DEVICE
+    assert loop.train.loader.array.data.device.type == DEVICE
 
 
 def test_weights_saved_on_the_device_predict_the_same_on_a_cpu(tmp_path):
     job, files = make_job(tmp_path, "speednet", recipe={"epochs": 2}, kind="final", deploy=True)
     outcome = carry_out(job, files, DEVICE)
     (tmp_path / "weights").write_bytes(outcome.weights)
-    setup = make_setup(job, files)
-    stepper = setup.loop(None).stepper
-    load_weights(read_weights(tmp_path / "weights"), stepper.network, stepper.network, job.recipe.size)
-    found = probabilities(stepper, setup.loader("test"), job.recipe.size, lambda: None, exact=True)
+    fitter = fitter_for(job, files)
+    loop, size = fitter.make_loop(), fitter.recipe.size
+    load_weights(read_weights(tmp_path / "weights"), fitter.whole_model(loop, size))
+    found = predict_logits(loop.stepper, fitter.test_loader(), size, lambda: None, exact=True)
     assert np.allclose(found, outcome.test, atol=1e-3)
 
 

@@ -15,10 +15,9 @@ from benchmark.training.device import choose_device, is_device_broken, is_out_of
 from benchmark.training.optim.muon import Muon, orthogonalised
 from benchmark.training.seeds import Stream, reseed
 from benchmark.training.stepper import infer
-from tests.training.fake_cuda import CUDA, fake_card
+from tests.training.fake_cuda import CUDA, STEP, fake_card
 from tests.training.loops import CPU, head_loop, image_loop, save_images
 
-STEP = {"train_batch", "accumulate", "update"}
 ADVICE = "\nCompile with `TORCH_USE_CUDA_DSA` to enable device-side assertions."
 
 

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from benchmark.api import Phase
 from benchmark.jobs.features import LinearAsConvolution
 from benchmark.training.monitor import Unwatched
 from benchmark.training.optim.muon import orthogonalised
-from tests.support.jobs import carry_out, make_job, make_setup
+from tests.support.jobs import carry_out, fitter_for, job_for, make_job
 
 
 @pytest.mark.parametrize("optimiser", ["sgd", "adam", "adamw", "muon"])
@@ -45,7 +46,7 @@ def test_micro_batches_give_the_gradient_of_the_whole_batch(tmp_path):
     job, files = make_job(tmp_path, recipe={"dropout": 0})
     gradients = []
     for micro_batch in (None, 5):
-        loop = make_setup(job, files).loop(micro_batch)
+        loop = fitter_for(job, files, micro_batch=micro_batch).make_loop()
         rows = torch.arange(16)
         loop.stepper.accumulate(
             loop.train.loader.eval_batch(rows, 8), loop.train.labels[rows], Phase(length=1, mixup=1)
@@ -58,10 +59,10 @@ def test_early_stopping_keeps_the_best_epoch(tmp_path):
     labels = np.random.default_rng(0).integers(0, 30, 96)  # Mostly noise, so validation soon gets worse.
     recipe = {"epochs": 50, "lr": 0.02, "schedule": "constant", "augment": 0, "stopping": {"patience": 3}}
     job, files = make_job(tmp_path, recipe=recipe, labels=labels, kind="final")
-    outcome = carry_out(job, files | {"test": files["validation"]})
+    outcome = carry_out(*job_for(replace(job.work, test=job.work.validation.indices)))
     best = min(outcome.training.curve, key=lambda point: point.validation_loss)
     assert outcome.training.curve[-1].epoch == best.epoch + 3 == outcome.training.kept_epoch + 3
-    assert -np.log(outcome.test[np.arange(96), labels]).mean() == pytest.approx(
+    assert job.work.target.losses(outcome.test, labels).mean() == pytest.approx(
         best.validation_loss, abs=1e-4
     )
 
@@ -75,7 +76,7 @@ def test_phases_change_size_and_dropout_within_an_epoch(tmp_path):
 
 def test_balanced_sampling_shows_a_rare_class_as_often_as_a_common_one(tmp_path):
     job, files = make_job(tmp_path, recipe={"balanced_sampling": True}, labels=[0] * 950 + [1] * 50)
-    loop = make_setup(job, files).loop(None)
+    loop = fitter_for(job, files).make_loop()
     assert loop.train.labels[loop._order(0)].float().mean() == pytest.approx(0.5, abs=0.05)
 
 

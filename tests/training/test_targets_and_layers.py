@@ -10,7 +10,6 @@ from torch import nn
 
 from benchmark.api import Recipe
 from benchmark.metrics.targets import Target
-from benchmark.training.dropout import FeatureDropout
 from benchmark.training.layers import trace_layers
 from benchmark.training.optim.losses import TrainingLoss
 from benchmark.training.stepper import predict_logits
@@ -112,13 +111,3 @@ def test_rates_grow_geometrically_from_the_first_layer_to_the_last(optimiser):
     groups = [group for each in stepper.optimisers for group in each.param_groups]
     rates = {parameter: group["peak_lr"] for group in groups for parameter in group["params"]}
     assert [rates[layer.weight] for layer in network] == pytest.approx([0.025, 0.05, 0.1])
-
-
-def test_feature_dropout_drops_its_share_of_every_row_and_column():
-    torch.manual_seed(0)
-    dropout = FeatureDropout(0.2)
-    found = torch.cat([dropout(torch.ones(100, 2000)) for _ in range(20)])
-    assert set(found.unique().tolist()) == {0, 1.25}
-    assert all((found.mean(axis) - 1).abs().max() < 0.06 for axis in (0, 1))
-    assert len(found[:100].unique(dim=0)) > 85
-    assert dropout.eval()(torch.ones(2, 5)).eq(1).all()

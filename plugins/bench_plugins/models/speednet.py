@@ -5,7 +5,18 @@ from typing import TYPE_CHECKING
 
 from pydantic import PositiveInt
 
-from benchmark.api import Dimension, ModelPlugin, Optimiser, Phase, Policy, Recipe, Schedule, Space, Task
+from benchmark.api import (
+    Candidate,
+    Dimension,
+    ModelPlugin,
+    Optimiser,
+    Phase,
+    Policy,
+    Recipe,
+    Schedule,
+    Space,
+    Task,
+)
 from benchmark.errors import PluginError
 
 if TYPE_CHECKING:
@@ -16,6 +27,7 @@ SMALLEST_SIZE = 9
 """The smallest input that leaves a pixel after the stem and three poolings."""
 HEAD_RATE_PER_IMAGE = 0.00115
 HEAD_DECAY_PER_IMAGE = 1.5e-6
+UPRIGHT = {"flip": "none", "shift": 0.08, "scale": 0.12, "rotate": 8, "brightness": 0.3, "contrast": 0.3}
 
 
 def _sized(task: Task, small: float, large: float) -> float:
@@ -28,6 +40,23 @@ class SpeedNet(ModelPlugin):
     """Small images from scratch, fast: a whitening stem and Muon, sized from the data."""
 
     widths: tuple[PositiveInt, PositiveInt, PositiveInt] | None = None
+
+    @classmethod
+    def candidates(cls, task: Task, gpu: bool) -> list[Candidate]:
+        """The first does not mirror images, which is safe for signs and digits too."""
+        small, large = (min(max(task.image_size, 16), most) for most in (32, 48))
+        variants = [(small, "", {"policy": UPRIGHT}), (small, "-mirrored", {})]
+        if large > small:
+            variants.append((large, "", {"policy": UPRIGHT}))
+        return [
+            Candidate(
+                name=f"speednet@{size}{ending}",
+                family="speednet",
+                recipe={"size": size, **changes},
+                milliseconds=_sized(task, 0.5, 3.5) * (size / 32) ** 2,
+            )
+            for size, ending, changes in variants
+        ]
 
     def recipe(self, task: Task) -> Recipe:
         size = min(max(task.image_size, 16), 64)

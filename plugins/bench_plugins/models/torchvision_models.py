@@ -33,12 +33,17 @@ class Torchvision(LibraryModel):
         transforms = self._published().transforms()
         return Expected(
             size=transforms.crop_size[0],
-            crop=min(transforms.crop_size[0] / transforms.resize_size[0], 1),
             mean=tuple(transforms.mean),
             std=tuple(transforms.std),
             resizable=not self.architecture.startswith(FIXED_SIZE),
             transformer=self.architecture.startswith(TRANSFORMERS),
         )
+
+    def missing_weights(self) -> str | None:
+        from bench_plugins.networks.checkpoints import cached_path
+
+        url: str = self._published().url
+        return None if cached_path(url).exists() else url
 
     def download(self) -> Path:
         from bench_plugins.networks.checkpoints import url_weights

@@ -15,9 +15,13 @@ from benchmark.errors import WeightsError
 State = dict[str, Tensor]
 
 
+def cached_path(url: str) -> Path:
+    return Path(torch.hub.get_dir(), "checkpoints", url.rpartition("/")[2])
+
+
 def url_weights(url: str) -> Path:
     """The file at `url` in PyTorch's cache, which is downloaded and checked if it is not there yet."""
-    path = Path(torch.hub.get_dir(), "checkpoints", url.rpartition("/")[2])
+    path = cached_path(url)
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         named = torch.hub.HASH_REGEX.search(path.name)

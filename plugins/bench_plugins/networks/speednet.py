@@ -70,7 +70,7 @@ class Group(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         # Pooling an odd side drops its last row and column, so they are not computed.
-        after = 1 - x.shape[-1] % 2
+        after = 1 - int(x.shape[-1]) % 2
         x = self.widen(functional.pad(x, (1, after, 1, after)))
         x = LeanPool.apply(x) if x.requires_grad and x.is_cpu else functional.max_pool2d(x, 2)
         x = functional.silu(self.norm(x))
@@ -104,7 +104,7 @@ class Network(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         maps = self.groups(functional.silu(self.whiten(images)))
-        features = functional.max_pool2d(maps, maps.shape[-2:]).flatten(1) + maps.mean((2, 3))
+        features = functional.max_pool2d(maps, int(maps.shape[-1])).flatten(1) + maps.mean((2, 3))
         logits: Tensor = self.head(self.dropout(features)) * LOGIT_SCALE
         return logits
 
