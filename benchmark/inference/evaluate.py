@@ -14,7 +14,6 @@ from benchmark.data.files import find_images
 from benchmark.data.history import load_splits, seen_images
 from benchmark.data.manifest import TEST, id_keys
 from benchmark.data.parallel import Progress, silent
-from benchmark.data.readers.layout import UnclearLayoutError
 from benchmark.errors import BenchError, DataError, suggest
 from benchmark.inference.deployed import Deployed, find_deployed
 from benchmark.inference.evaluation_report import EntryOutputs, EvaluationReport
@@ -104,7 +103,7 @@ def _open(model: Deployed, dataset: str, options: dict[str, Any], progress: Prog
         options.setdefault("bands", bands)
     try:
         return open_unsplit(dataset, options, progress)
-    except UnclearLayoutError:
+    except DataError:
         # A lone folder of images is not taken for a class, unless the model has a class of that name.
         folders = {image.parent for image in find_images(path)} if path.is_dir() else set()
         name = folders.pop().name if len(folders) == 1 and path not in folders else None

@@ -40,11 +40,12 @@ def _margins(outputs: Array, labels: Array) -> Array:
 
 
 def _kernel_features(features: Sequence[Array]) -> Array:
-    """Return rows whose dot products are a Gaussian kernel of the images' unit-length features."""
+    """Return rows whose dot products are a Gaussian kernel of the images' standardised features."""
     parts = []
     for part in features:
         centred = part.astype(np.float32) - part.mean(axis=0, dtype=np.float32)
-        parts.append(centred / max(float(np.linalg.norm(centred, axis=1).mean()), 1e-12))
+        spread = centred.std(axis=0)
+        parts.append(centred / spread.clip(min=0.1 * spread.mean() + 1e-12) / np.float32(len(spread) ** 0.5))
     rows = np.hstack(parts)
     rows /= np.linalg.norm(rows, axis=1, keepdims=True).clip(min=1e-12)
     # Images are sorted by a hash of their content, so the first ones are a random sample.

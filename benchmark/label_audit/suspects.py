@@ -9,6 +9,7 @@ import numpy as np
 
 from benchmark.data.dataset import Dataset, open_unsplit
 from benchmark.data.parallel import Progress, silent
+from benchmark.data.summary import file_paths
 from benchmark.errors import DataError
 from benchmark.label_audit.out_of_fold import predict_out_of_fold
 from benchmark.metrics.calibration import fit_temperature
@@ -67,10 +68,12 @@ class LabelAudit:
         return notes
 
     def rows(self, top: int | None = None) -> list[dict[str, Any]]:
-        """Return every image, or the `top` ones, most suspect first."""
-        return [self.row(at) for at in self.order[:top]]
+        """Return every image, or the `top` ones, most suspect first. Files have absolute paths."""
+        paths = file_paths(self.dataset)
+        return [self.row(at) | ({"path": paths[at]} if paths[at] else {}) for at in self.order[:top]]
 
     def row(self, at: int) -> dict[str, Any]:
+        """Return one image, with its path relative to the dataset."""
         return {
             "path": self.dataset.names[at],
             "label": self._named(self.dataset.labels[at]),
@@ -119,8 +122,9 @@ def audit_labels(
 
 
 def rank_labels(dataset: Dataset, features: Sequence[Array]) -> LabelAudit:
-    """Audit a dataset from its features, which are one or more arrays with a row for each image."""
+    """Audit a dataset from its features, an array for each of a backbone's layers in order."""
     labels, target = dataset.labels, Target(dataset.multi_label)
+    features = features[len(features) // 4 :]  # A backbone's first layers say least about the class.
     outputs = predict_out_of_fold(features, labels, dataset.groups, len(dataset.all_classes))
     logits = 2 * outputs - 1 if dataset.multi_label else outputs
     probabilities = target.probabilities(logits / fit_temperature(target, logits, labels))

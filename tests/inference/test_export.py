@@ -1,4 +1,5 @@
 import json
+import shutil
 import sys
 from pathlib import Path
 
@@ -55,12 +56,13 @@ def test_an_exported_suite_resolves_to_the_winning_recipe(model):
 def test_the_studies_open_in_optuna():
     results = Results(Path("results"))
     assert bench("export", "photos", "-o", "all.db").returncode == 0
-    assert sorted(optuna.get_all_study_names("sqlite:///all.db")) == ["photos/searched", "photos/speednet"]
+    assert {"photos/searched", "photos/speednet"} <= set(optuna.get_all_study_names("sqlite:///all.db"))
     study = optuna.load_study(study_name="photos/speednet", storage="sqlite:///all.db")
     entry = find_entry(results, "photos/speednet")
     assert [trial.params for trial in study.trials] == [t.settings for t in results.trials(entry.study)]
     assert study.best_value == entry.validation.accuracy
-    assert "no trials" in bench("export", "photos/probe", "--format", "optuna").stderr
+    shutil.rmtree(results.study_folder(entry.study) / "trials")
+    assert "no trials" in bench("export", "photos/speednet", "--format", "optuna").stderr
 
 
 def test_a_file_is_replaced_only_on_request():

@@ -45,7 +45,7 @@ def test_planted_wrong_labels_come_first_with_the_right_ones_and_nothing_is_chan
     make_photos()
     before = {path: path.read_bytes() for path in Path("photos").rglob("*.png")}
     rows = json.loads(bench("audit", "photos", "--format", "json").stdout)
-    assert len(rows) == 60
+    assert sorted(Path(row["path"]) for row in rows) == sorted(path.absolute() for path in before)
     assert [row["score"] for row in rows] == sorted((row["score"] for row in rows), reverse=True)
     assert {(Path(row["path"]).name, row["label"], row["suggested"]) for row in rows[:3]} == {
         (name, CLASSES[label], CLASSES[int(name[0])]) for name, label in WRONG.items()
