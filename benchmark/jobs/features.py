@@ -1,6 +1,7 @@
 """Running a frozen backbone over images."""
 
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, nn
@@ -11,9 +12,13 @@ from benchmark.jobs.context import JobContext
 from benchmark.jobs.feature_files import ChunkInfo, pack_features
 from benchmark.jobs.work import Extract
 from benchmark.training.device import autocast, low_precision
+from benchmark.training.fast_inference import FastInference
 from benchmark.training.loaders import IndexedArray, image_loader
 from benchmark.training.seeds import Stream, reseed
 from benchmark.training.stepper import infer
+
+_fast_paths: WeakKeyDictionary[nn.Module, FastInference] = WeakKeyDictionary()
+"""Each backbone's prepared weights, which are kept from chunk to chunk for as long as the backbone is."""
 
 
 class LinearAsConvolution(TorchFunctionMode):
@@ -45,13 +50,14 @@ def extract_features(work: Extract, context: JobContext) -> bytes:
             return loader.train_batch(positions, recipe.size, epoch=0)
         return loader.eval_batch(positions, recipe.size)
 
-    batch, tta = (
-        min(loader.chunk_size(recipe.size), context.micro_batch or total),
-        recipe.tta and not augmented,
-    )
+    batch = min(loader.chunk_size(recipe.size), context.micro_batch or total)
+    tta = recipe.tta and not augmented
     # Some networks overflow in float16, and are then run again in float32.
-    for reduced in (True, False) if low_precision(device) and not work.exact else (False,):
-        with autocast(device, reduced), LinearAsConvolution():
+    for dtype in dict.fromkeys([(not work.exact and low_precision(device)) or torch.float32, torch.float32]):
+        if backbone not in _fast_paths or _fast_paths[backbone].dtype != dtype:
+            example = loader.eval_batch(torch.arange(1), recipe.size)
+            _fast_paths[backbone] = FastInference(backbone, example, dtype)
+        with autocast(device, reduced := dtype != torch.float32), _fast_paths[backbone]:
             features = infer(backbone, inputs, torch.arange(total), batch, context.monitor.heartbeat, tta)
         if features.isfinite().all():
             return pack_features(

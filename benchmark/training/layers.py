@@ -19,8 +19,8 @@ class _FirstUses(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
-        if any(isinstance(item, Tensor) for item in _flattened([result])):  # Reading a shape is not a use.
-            given = _flattened([*args, *(kwargs or {}).values()])
+        if tensors_in([result]):  # Reading a shape is not a use.
+            given = tensors_in([*args, *(kwargs or {}).values()])
             used = [self.unused.pop(id(item)) for item in given if id(item) in self.unused]
             if _has_parameters(used) and _has_parameters(self.layers[-1]):
                 self.layers.append([])
@@ -28,8 +28,10 @@ class _FirstUses(TorchFunctionMode):
         return result
 
 
-def _flattened(values: list[Any]) -> list[Any]:
-    return [item for value in values for item in (value if isinstance(value, list | tuple) else [value])]
+def tensors_in(values: list[Any]) -> list[Tensor]:
+    """The tensors among an operation's arguments or results, which may be in lists."""
+    items = [item for value in values for item in (value if isinstance(value, list | tuple) else [value])]
+    return [item for item in items if isinstance(item, Tensor)]
 
 
 def _has_parameters(tensors: Layer) -> bool:

@@ -23,7 +23,7 @@ from scipy.stats import qmc
 from benchmark.search.halving import RUNGS, Halving
 from benchmark.search.studies import suggest_settings
 from benchmark.store.records import Scores, Study, Training, Trial
-from tests.perf.direct import carry_out, extract_features, plan
+from tests.perf.direct import DirectEntry, carry_out
 
 POINTS, SEEDS, EPOCHS = 64, 40, 20
 TASKS = {
@@ -59,9 +59,8 @@ def settings_at(space, point):
 def record(path):
     done = {(row["task"], row["point"]) for row in read(path)} if path.exists() else set()
     for task, (dataset, model, recipe) in TASKS.items():
-        maker = plan(dataset, model, {**recipe, "epochs": EPOCHS})
-        spec, space = maker.spec, maker.spec.study.space
-        extract_features(maker)
+        entry = DirectEntry(dataset, model, {**recipe, "epochs": EPOCHS})
+        spec, space = entry.spec, entry.spec.study.space
         points = [
             spec.defaults,
             *(settings_at(space, at) for at in qmc.Sobol(len(space), seed=0).random(POINTS)[1:]),
@@ -70,14 +69,12 @@ def record(path):
             if (task, number) in done:
                 continue
             with patch("benchmark.training.loop.CURVE_POINTS", 10):
-                full = carry_out(maker.training(spec.model(settings), final=False, curve=True))
+                full = carry_out(entry.training(spec.model(settings), curve=True))
             curve = {p.epoch: [p.validation_accuracy, p.validation_loss] for p in full.training.curve}
             row = {"task": task, "point": number, "space": space, "settings": settings, "full": curve[EPOCHS]}
             for share, _ in RUNGS:
                 epochs = round(share * EPOCHS, 6)
-                short = carry_out(
-                    maker.training(spec.model(settings, epochs), final=False)
-                ).training.validation
+                short = carry_out(entry.training(spec.model(settings, epochs))).training.validation
                 row[f"truncated {epochs}"] = curve[epochs]
                 row[f"short schedules {epochs}"] = [short.accuracy, short.log_loss]
             with path.open("a") as file:
@@ -122,12 +119,12 @@ def compare(path):
     def fresh(task, point):
         """Validation and test accuracy on other seeds."""
         dataset, model, recipe = TASKS[task]
-        maker = plan(dataset, model, {**recipe, "epochs": EPOCHS})
+        entry = DirectEntry(dataset, model, {**recipe, "epochs": EPOCHS})
         model, labels = (
-            maker.spec.model(tables[task][point]["settings"]),
-            maker.spec.dataset.test.labels,
+            entry.spec.model(tables[task][point]["settings"]),
+            entry.dataset.test.labels,
         )
-        runs = [carry_out(maker.training(model, final=True, seed=seed)) for seed in (1, 2)]
+        runs = [carry_out(entry.training(model, final=True, seed=seed)) for seed in (1, 2)]
         return np.mean(
             [(run.training.validation.accuracy, (run.test.argmax(1) == labels).mean()) for run in runs], 0
         )

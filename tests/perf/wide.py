@@ -19,12 +19,14 @@ import psutil
 import torch
 from PIL import Image
 
+from benchmark.jobs.work import Extract
+from benchmark.registry import load_model
 from benchmark.store.results import Results
 from tests.perf import prepare
-from tests.perf.direct import carry_out, plan
+from tests.perf.direct import DirectEntry, carry_out, files_of
 from tests.perf.same_work import BENCH, compare, timed, trainings
 from tests.support.command import BLOBS, TINY
-from tests.support.jobs import make_setup
+from tests.support.jobs import fitter_for, job_for
 
 SMALL, LARGE = "cifar100:large_carnivores", "flowers102"
 
@@ -43,8 +45,9 @@ def best(work, repeats=2):
     return min(times)
 
 
-def setup_of(job):
-    return make_setup(job, {role: file.path for role, file in job.inputs.items()})
+def fitter_of(dataset, model, recipe=None):
+    job = DirectEntry(dataset, model, recipe).training()
+    return fitter_for(job, files_of(job))
 
 
 def startup(folder):
@@ -73,14 +76,13 @@ def epochs(folder):
         (SMALL, "timm:vit_tiny_patch16_224", {}, 3),
         (LARGE, "timm:mobilenetv3_large_100", {}, 2),
     ):
-        maker = plan(dataset, model, recipe)
-        setup = setup_of(maker.training(maker.spec.default, final=False))
-        loop, last = setup.loop(None), setup.recipe.phases[-1]
+        fitter = fitter_of(dataset, model, recipe)
+        loop, last = fitter.make_loop(), fitter.recipe.phases[-1]
         rows, scale = torch.arange(loop.timeline.batch), loop.timeline.epoch_steps / steps
-        network = setup.network(0).to(memory_format=torch.contiguous_format)
+        network = fitter.context.network(fitter.work.model, 0).to(memory_format=torch.contiguous_format)
         optimiser = torch.optim.Adam(network.parameters())
         inputs, labels = (
-            loop.train.loader.eval_batch(rows, setup.recipe.size).contiguous(),
+            loop.train.loader.eval_batch(rows, fitter.recipe.size).contiguous(),
             loop.train.labels[rows],
         )
 
@@ -102,8 +104,7 @@ def augmentation(folder):
     for dataset, size, chunk in ((SMALL, 32, 256), (LARGE, 224, 16)):
         times = []
         for recipe in ({}, {"albumentations": transforms}):
-            maker = plan(dataset, "small-cnn", {"size": size, **recipe})
-            loader = setup_of(maker.training(maker.spec.default, final=False)).loader("train")
+            loader = fitter_of(dataset, "small-cnn", {"size": size, **recipe}).make_loop().train.loader
             chunks = torch.arange(1000).split(chunk)
             times.append(
                 best(
@@ -117,18 +118,20 @@ def augmentation(folder):
 
 def features(folder):
     for dataset, model in ((SMALL, "dinov2-probe"), (LARGE, "probe:mobilenetv3_large_100")):
-        maker = plan(dataset, model)
-        _, job = maker.features(maker.spec.default, test=False)["train"]
-        np.save(path := folder / f"{len(model)}.npy", np.load(job.inputs["train"].path, mmap_mode="r")[:128])
-        setup = setup_of(job)
-        network = setup.network(0).to(memory_format=torch.contiguous_format).eval()
-        inputs = torch.randn(64, 3, job.recipe.size, job.recipe.size)
+        entry = DirectEntry(dataset, model)
+        default = entry.spec.default
+        work = Extract(model=default.spec, pixels=entry.features.pixels(default), rows=np.arange(128))
+        network = load_model(model, {}).build(default.task, default.recipe).eval()
+        for parameter in network.parameters():
+            torch.nn.init.normal_(parameter, std=0.02)  # Some are built with no starting values.
+        inputs = torch.randn(64, 3, default.recipe.size, default.recipe.size)
         with torch.no_grad():
             plain = 2 * best(lambda network=network, inputs=inputs: network(inputs))
         for split in ("train", "test"):
-            inputs = {"weights": job.inputs["weights"], split: replace(job.inputs["train"], path=path)}
-            ours = best(lambda job=job, inputs=inputs: carry_out(replace(job, inputs=inputs)))
-            show(f"128 {split} features of {model}", ours, "plain timm", plain)
+            job, _ = job_for(replace(work, exact=split == "test"))
+            show(
+                f"128 {split} features of {model}", best(lambda job=job: carry_out(job)), "plain timm", plain
+            )
 
 
 def overhead(folder):
@@ -155,6 +158,19 @@ def results(folder):
     for what, path in (("1 image", pictures / "0.png"), ("5,000 images", pictures)):
         show(
             f"bench predict, {what}", timed([*BENCH, "predict", entry.id, path])[0], "importing torch", floor
+        )
+    for words in (
+        ["predict", entry.id, pictures / "0.png", "--explain", folder / "maps"],
+        ["evaluate", entry.id, SMALL],
+        ["export", entry.id, "-o", folder / "model.onnx"],
+        ["inspect", SMALL],
+        ["audit", SMALL],
+    ):
+        show(
+            f"bench {words[0]}{' --explain' * ('--explain' in words)}",
+            timed([*BENCH, *words])[0],
+            "importing torch",
+            floor,
         )
     show("bench leaderboard", best(lambda: timed([*BENCH, "leaderboard"])))
     show("bench report", timed([*BENCH, "report"])[0])

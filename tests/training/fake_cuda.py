@@ -5,6 +5,7 @@ take their CUDA paths and get real results, while the card refuses operations th
 kernel launches and waits. It cannot show a missing kernel, or how long anything takes.
 """
 
+import operator
 import traceback
 from collections import Counter
 from contextlib import ExitStack, contextmanager
@@ -151,12 +152,13 @@ def fake_card(bfloat16=True, free_bytes=2**34):
         "cuda.empty_cache": None,
         "cuda.amp.common.amp_definitely_not_available": False,
         "accelerator.synchronize": None,
-        "__future__.get_overwrite_module_params_on_conversion": True,
     }
     torch._C._ensureCUDADeviceGuardSet()
     with ExitStack() as stack:
         for name, answer in answers.items():
             stack.enter_context(patch(f"torch.{name}", lambda *_, answer=answer, **__: answer))
+        # Moving a module must make new parameters, as a plain tensor cannot turn into a CardTensor.
+        stack.enter_context(patch("torch._has_compatible_shallow_copy_type", operator.is_))
         stack.enter_context(torch.backends.cudnn.flags(enabled=False))
         stack.enter_context(patch.object(CardTensor, "backward", _backward))
         stack.callback(release_arrays)

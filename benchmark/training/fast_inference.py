@@ -1,0 +1,119 @@
+"""Running a frozen network faster, without changing it or making a copy of it."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.utils.fusion import fuse_conv_bn_weights
+from torch.overrides import TorchFunctionMode
+from torch.utils.weak import WeakTensorKeyDictionary
+
+from benchmark.training.layers import tensors_in
+
+SHORT_SEQUENCE = 300
+"""Up to this many tokens, plain products in bfloat16 are faster on a CPU than PyTorch's attention kernel."""
+
+Weights = tuple[Tensor, Tensor | None]
+"""A layer's weight and bias."""
+
+
+class FastInference(TorchFunctionMode):
+    """A context in which the linear layers and convolutions of one frozen network take a quicker path.
+
+    BatchNorm is folded into the convolution before it, and weights are cast to `dtype` once and kept. On a
+    CPU every layer goes to oneDNN, since PyTorch sends some to MKL, which on AMD processors is half as fast.
+    A 16-bit `dtype` needs autocast as well. `example` is a small batch of inputs.
+    """
+
+    def __init__(self, network: nn.Module, example: Tensor, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.dtype, self.onednn = dtype, example.is_cpu and torch.backends.mkldnn.is_available()
+        self.prepared: dict[Tensor, Weights] = {}
+        with torch.no_grad(), _ConvolutionsWithNorms() as found:
+            found.use(network(example))
+        self.norms = {weight: norm for weight, norm in found.norms.items() if weight not in found.shared}
+        self.folded = {norm["running_mean"] for norm in self.norms.values()}
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is functional.batch_norm and args[1] in self.folded:
+            return args[0]
+        if _is_plain_convolution(func, args):
+            return self._convolution(*args)
+        if func is functional.linear and len(args) == 3 and isinstance(args[1], nn.Parameter):
+            return self._linear(*args)
+        if func is functional.scaled_dot_product_attention and self._is_short_attention(args, kwargs or {}):
+            queries, keys, values = args
+            return ((queries * queries.shape[-1] ** -0.5) @ keys.mT).softmax(-1) @ values
+        return func(*args, **(kwargs or {}))
+
+    def _is_short_attention(self, args: Any, options: dict[str, Any]) -> bool:
+        plain = len(args) == 3 and all(not torch.is_tensor(value) and not value for value in options.values())
+        return plain and self.onednn and self.dtype == torch.bfloat16 and args[1].shape[-2] <= SHORT_SEQUENCE
+
+    def _convolution(self, inputs: Tensor, weight: Tensor, bias: Tensor | None, *settings: Any) -> Tensor:
+        if weight not in self.prepared:
+            weights: Weights = weight, bias
+            if norm := self.norms.get(weight):
+                statistics = (norm[key] for key in ("running_mean", "running_var", "eps", "weight", "bias"))
+                weights = fuse_conv_bn_weights(weight, bias, *statistics)
+            self.prepared[weight] = self._cast(*weights)
+        stride, padding, *rest = settings
+        if self.onednn and isinstance(padding, tuple):
+            inputs = inputs.to(self.dtype).contiguous(memory_format=torch.channels_last)
+            return torch.mkldnn_convolution(inputs, *self.prepared[weight], padding, stride, *rest)
+        return functional.conv2d(inputs.to(self.dtype), *self.prepared[weight], *settings)
+
+    def _linear(self, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        if weight not in self.prepared:
+            matrix, offsets = self._cast(weight, bias)
+            if self.onednn:
+                matrix = torch.ops.mkldnn._reorder_linear_weight(matrix, inputs.numel() // inputs.shape[-1])
+            self.prepared[weight] = matrix, offsets
+        arguments = inputs.to(self.dtype), *self.prepared[weight]
+        if self.onednn:
+            return torch.ops.mkldnn._linear_pointwise(*arguments, "none", [], "")  # type: ignore[no-any-return]
+        return functional.linear(*arguments)
+
+    def _cast(self, weight: Tensor, bias: Tensor | None) -> Weights:
+        return weight.to(self.dtype), None if bias is None else bias.to(self.dtype)
+
+
+def _is_plain_convolution(func: Any, args: Any) -> bool:
+    """Whether this is a call as `nn.Conv2d` makes it, with a weight that does not change between calls."""
+    return func is functional.conv2d and len(args) == 7 and isinstance(args[1], nn.Parameter)
+
+
+class _ConvolutionsWithNorms(TorchFunctionMode):
+    """Finds the BatchNorm after each convolution, by the convolution's weight.
+
+    `shared` holds the weights that cannot take a norm in, because their outputs have another use or because
+    the convolution or the norm runs more than once.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.norms: dict[Tensor, dict[str, Any]] = {}
+        self.shared: set[Tensor] = set()
+        self.made_by = WeakTensorKeyDictionary()
+        self.seen: dict[Tensor, Tensor | None] = {}
+
+    def use(self, *values: Any) -> None:
+        self.shared |= {self.made_by[each] for each in tensors_in(list(values)) if each in self.made_by}
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        if func is functional.batch_norm and not kwargs["training"]:
+            weight = self.made_by.get(args[0])
+            if args[1] in self.seen or weight in self.norms:
+                self.shared |= {each for each in (weight, self.seen.get(args[1])) if each is not None}
+            elif weight is not None:
+                self.norms[weight] = {"running_mean": args[1], "running_var": args[2], **kwargs}
+            self.seen[args[1]] = weight
+        elif tensors_in([result]):  # Reading a shape is not a use.
+            self.use(*args, *(kwargs or {}).values())
+        if _is_plain_convolution(func, args):
+            if args[1] in self.seen:
+                self.shared.add(args[1])
+            self.made_by[result] = self.seen[args[1]] = args[1]
+        return result
