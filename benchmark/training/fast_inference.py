@@ -11,9 +11,6 @@ from torch.utils.weak import WeakTensorKeyDictionary
 
 from benchmark.training.layers import tensors_in
 
-SHORT_SEQUENCE = 300
-"""Up to this many tokens, plain products in bfloat16 are faster on a CPU than PyTorch's attention kernel."""
-
 Weights = tuple[Tensor, Tensor | None]
 """A layer's weight and bias."""
 
@@ -42,14 +39,7 @@ class FastInference(TorchFunctionMode):
             return self._convolution(*args)
         if func is functional.linear and len(args) == 3 and isinstance(args[1], nn.Parameter):
             return self._linear(*args)
-        if func is functional.scaled_dot_product_attention and self._is_short_attention(args, kwargs or {}):
-            queries, keys, values = args
-            return ((queries * queries.shape[-1] ** -0.5) @ keys.mT).softmax(-1) @ values
         return func(*args, **(kwargs or {}))
-
-    def _is_short_attention(self, args: Any, options: dict[str, Any]) -> bool:
-        plain = len(args) == 3 and all(not torch.is_tensor(value) and not value for value in options.values())
-        return plain and self.onednn and self.dtype == torch.bfloat16 and args[1].shape[-2] <= SHORT_SEQUENCE
 
     def _convolution(self, inputs: Tensor, weight: Tensor, bias: Tensor | None, *settings: Any) -> Tensor:
         if weight not in self.prepared:
