@@ -85,7 +85,7 @@ def device_problem(kind: str) -> str | None:
 def to_device(tensor: Tensor, device: torch.device) -> Tensor:
     """`tensor` on `device`, without waiting for a CUDA device to finish its queued work.
 
-    Apple Silicon may read the source of a non-blocking copy after it has been freed, so there the copy blocks.
+    Apple Silicon may read the source of a non-blocking copy after it is freed, so there the copy blocks.
     """
     return tensor.to(device, non_blocking=device.type == "cuda")
 

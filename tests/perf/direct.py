@@ -9,7 +9,7 @@ from benchmark.jobs.perform import perform
 from benchmark.observer import Observer
 from benchmark.planning.features import FeaturePlan
 from benchmark.planning.planner import Planner
-from benchmark.planning.request import dataset_request
+from benchmark.planning.request import make_request
 from benchmark.runner.methods import method_for
 from benchmark.training.monitor import Unwatched
 
@@ -18,7 +18,8 @@ class DirectEntry:
     """One model on one dataset."""
 
     def __init__(self, dataset, model, recipe=None):
-        planner = Planner(dataset_request(str(dataset), "", [model], recipe=recipe), False, Observer())
+        request = make_request("tune", dataset, {"models": [model], "recipe": recipe})
+        planner = Planner(request, False, Observer())
         (problem,) = planner.problems()
         self.spec, self.dataset = planner.spec(problem, planner.models[0]), problem.dataset
         self.features = FeaturePlan(self.dataset, Observer().preparing)

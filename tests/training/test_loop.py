@@ -58,7 +58,7 @@ def test_micro_batches_give_the_gradient_of_the_whole_batch(tmp_path):
 def test_early_stopping_keeps_the_best_epoch(tmp_path):
     labels = np.random.default_rng(0).integers(0, 30, 96)  # Mostly noise, so validation soon gets worse.
     recipe = {"epochs": 50, "lr": 0.02, "schedule": "constant", "augment": 0, "stopping": {"patience": 3}}
-    job, files = make_job(tmp_path, recipe=recipe, labels=labels, kind="final")
+    job, _ = make_job(tmp_path, recipe=recipe, labels=labels, kind="final")
     outcome = carry_out(*job_for(replace(job.work, test=job.work.validation.indices)))
     best = min(outcome.training.curve, key=lambda point: point.validation_loss)
     assert outcome.training.curve[-1].epoch == best.epoch + 3 == outcome.training.kept_epoch + 3
