@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from benchmark.leaderboard.eval_set import FEW_IMAGES
 from benchmark.leaderboard.evaluation import yes_answers
 from benchmark.leaderboard.outputs import Outputs
 from benchmark.leaderboard.row import BoardRow
@@ -158,7 +159,8 @@ def _reliability(row: BoardRow, outputs: Outputs) -> Figure:
         names = "Predicted probability of yes, %", "Share that is yes, %"
     figure, axes = _square("Reliability", *names)
     mean, share, counts = reliability(row, outputs)
-    axes.plot(100 * mean, 100 * share, color=BLUE, linewidth=1, label="test images")
+    joined = counts >= FEW_IMAGES
+    axes.plot(100 * mean[joined], 100 * share[joined], color=BLUE, linewidth=1, label="test images")
     axes.scatter(100 * mean, 100 * share, 4 + 70 * counts / counts.max(), BLUE, zorder=3, clip_on=False)
     axes.plot([0, 100], [0, 100], label="calibrated", **CHANCE_LINE)
     if (
