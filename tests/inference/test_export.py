@@ -8,6 +8,7 @@ import optuna
 import pytest
 
 import benchmark
+from benchmark.data.decode import decode
 from benchmark.leaderboard.lookup import find_entry
 from benchmark.observer import Observer
 from benchmark.planning.planner import Planner
@@ -90,7 +91,10 @@ def test_the_examples_of_the_docs_run(project, tmp_path):
     pytest.importorskip("onnxruntime")
     Path("photos").symlink_to(project / "photos")
     winner = benchmark.load_model("photos")
-    labels = follow("using.md", tmp_path)["labels"]
-    assert labels == [prediction.label for prediction in winner.predict("new")]
+    variables = follow("using.md", tmp_path)
+    deep = np.random.default_rng(0).integers(0, 5000, (8, 8, 5), np.uint16)
+    scale = {"bands": [4, 3, 2], "range": [100, 4000]}
+    np.testing.assert_allclose(variables["eight_bits"](deep, scale), decode(deep, 8, None, scale), atol=1)
+    assert variables["labels"] == [prediction.label for prediction in winner.predict("new")]
     rows = benchmark.load_leaderboard().set_index("model")
     assert rows.log_loss["speednet-tuned"] == pytest.approx(rows.log_loss["speednet"], abs=0.02)

@@ -3,7 +3,8 @@
     python tests/perf/label_audit.py FOLDER
 
 FOLDER is any dataset with one label for each image. A tenth of its labels are changed at random, and the
-figure is their share among as many top suspects. If cleanlab is installed, it is measured on the same features.
+figure is their share among as many top suspects. If cleanlab is installed, it is measured on the same
+features.
 """
 
 import argparse
