@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 
 import torch
 from torch import Tensor, nn
@@ -27,11 +28,8 @@ def capture_embeddings(module: nn.Module, reduce: bool = True) -> Iterator[list[
     if layer is None:
         yield found
         return
-    projection = None
-    if reduce and layer.in_features > MAX_WIDTH:
-        random = torch.Generator().manual_seed(0)
-        projection = torch.randn(layer.in_features, MAX_WIDTH, generator=random, dtype=torch.float32)
-        projection = projection.to(layer.weight.device) / MAX_WIDTH**0.5
+    is_wide = reduce and layer.in_features > MAX_WIDTH
+    projection = _projection(layer.in_features, layer.weight.device) if is_wide else None
 
     def keep(_: nn.Module, inputs: tuple[Tensor, ...]) -> None:
         rows = inputs[0].detach().float().reshape(len(inputs[0]), -1, layer.in_features).mean(1)
@@ -39,3 +37,10 @@ def capture_embeddings(module: nn.Module, reduce: bool = True) -> Iterator[list[
 
     with layer.register_forward_pre_hook(keep):
         yield found
+
+
+@lru_cache(maxsize=1)
+def _projection(width: int, device: torch.device) -> Tensor:
+    random = torch.Generator().manual_seed(0)
+    drawn: Tensor = torch.randn(width, MAX_WIDTH, generator=random, dtype=torch.float32, device="cpu")
+    return drawn.div_(MAX_WIDTH**0.5).to(device)
