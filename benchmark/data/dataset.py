@@ -57,7 +57,7 @@ __all__ = [
     "open_unsplit",
 ]
 
-INDEX_REVISION = 7
+INDEX_REVISION = 8
 """Raise it when the same source would get another index or manifest."""
 
 PIXELS_REVISION = 1

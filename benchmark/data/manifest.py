@@ -102,7 +102,9 @@ class Manifest:
         """Return the bands, and one range that covers the ranges of nearly all the images at `train`."""
         if not self.raw:
             return {}
-        lows, highs = np.sort(self.ranges[train][~np.isnan(self.ranges[train, 0])], axis=0).T.tolist()
+        ranges = self.ranges[train][~np.isnan(self.ranges[train, 0])]
+        varied = ranges[:, 0] < ranges[:, 1]  # among such images, a blank one is a gap in the data
+        lows, highs = np.sort(ranges[varied] if 2 * varied.sum() > len(ranges) else ranges, axis=0).T.tolist()
         outliers = math.ceil(OUTLYING_IMAGES * len(lows)) if len(lows) > 4 else 0
         return {"bands": self.bands, "range": [lows[outliers], highs[-1 - outliers]] if lows else None}
 

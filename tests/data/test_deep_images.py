@@ -80,7 +80,7 @@ def test_no_data_does_not_change_the_scale(tmp_path, missing, rows):
     def make(at):
         values = noise(at, 280, 300, "f4")
         values[:rows, : SIDE if rows > 1 else 1] = missing
-        return tiff(values)
+        return tiff(np.full((SIDE + at, SIDE), missing, "f4") if at > 14 else values)
 
     _, pixels = opened(tmp_path, make)
     assert np.abs(pixels[0, 12:, :, 0] - (noise(0, 280, 300, "f4")[12:] - 280) * 12.75).max() < 4

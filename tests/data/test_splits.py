@@ -85,6 +85,16 @@ def test_every_image_is_tested_in_one_fold_of_one_array(tmp_path):
         assert fold.prepared(8, None) == dataset.prepared(8, None)
 
 
+def test_multi_label_data_is_a_table_of_booleans(tmp_path):
+    tags = {f"{at}.png": [tag for bit, tag in enumerate("pqr") if at >> bit & 1] for at in range(40)}
+    rows = "".join(f"{name},{','.join(str(int(tag in tags[name])) for tag in 'pqr')}\n" for name in tags)
+    files = {name: encoded(scene(at)) for at, name in enumerate(tags)}
+    dataset = open_dataset(str(write(tmp_path, files | {"labels.csv": f"path,p,q,r\n{rows}".encode()})))
+    assert (dataset.multi_label, dataset.classes) == (True, ["p", "q", "r"])
+    assert dataset.labels.tolist() == [[tag in tags[name] for tag in "pqr"] for name in dataset.names]
+    assert np.abs(dataset.test.labels.sum(axis=0) - 4).max() <= 1
+
+
 def test_any_labelled_images_open_unsplit(tmp_path):
     dataset = open_unsplit(str(write(tmp_path, scenes({"test/a": 1, "test/b": 1}))))
     assert (sizes(dataset), dataset.classes) == ([2, 0, 0], ["a", "b"])

@@ -12,6 +12,8 @@ from benchmark.data.decode.rasters import Raster
 
 _SAMPLED_PIXELS = 1 << 16
 _CLIPPED_SHARE = 0.001
+_USUAL_NO_DATA = (-99999, -32768, -32767, -9999, 9999, 32767, 65535)
+_HUGE = 1e19
 _NO_DATA_GAP = 2
 _MEASURED_LEVELS = 16
 
@@ -53,16 +55,18 @@ def opaque(values: NDArray[Any]) -> float:
 def robust_range(values: NDArray[Any], no_data: float | None) -> tuple[float, float] | None:
     """Return the range of an image's measurements, without its outliers. None if it has no measurements."""
     sample = np.sort(_sampled(values), axis=None)
-    if values.dtype == np.uint16 and sample[-1] and not (sample % 257).any():  # widened from 8 bits
+    if (
+        values.dtype == np.uint16 and sample[0] < sample[-1] and not (sample % 257).any()
+    ):  # widened from 8 bits
         return 0.0, 65535.0
-    sample = sample[np.isfinite(sample) & (sample != no_data)].astype(np.float64)
+    sample = sample[sample != no_data].astype(np.float64)
+    sample = sample[(np.abs(sample) < _HUGE) & ~np.isin(sample, _USUAL_NO_DATA)]
     if not len(sample):
         return None
-    # An undeclared no-data value, such as -9999, lies far outside the measurements and may fill any share.
     levels = np.unique(sample)
+    # Any other value that fills the gaps, such as 0 among temperatures in kelvin, lies far below the rest.
     if len(levels) > _MEASURED_LEVELS:
-        gap = _NO_DATA_GAP * (levels[-2] - levels[1])
-        sample = sample[(sample >= levels[1] - gap) & (sample <= levels[-2] + gap)]
+        sample = sample[sample >= levels[1] - _NO_DATA_GAP * (levels[-1] - levels[1])]
     clipped = math.ceil(_CLIPPED_SHARE * (len(sample) - 1)) if len(levels) > _MEASURED_LEVELS else 0
     return float(sample[clipped]), float(sample[-1 - clipped])
 
