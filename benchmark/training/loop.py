@@ -36,8 +36,7 @@ class DivergedError(Exception):
 class Examples:
     """Inputs with their labels, which stay on the CPU.
 
-    Labels are N class numbers or, for multi-label data, N×classes booleans. Training labels may also be
-    N×classes probabilities.
+    Labels are N class numbers or, for multi-label data, N×classes booleans.
     """
 
     loader: Loader
@@ -83,9 +82,7 @@ class Loop:
         self.dropout = self.recipe.dropout
         example = self.train.loader.eval_batch(torch.arange(2) % len(self.train.labels), self.recipe.size)
         self.stepper.prepare(TrainingLoss(self.recipe, self.target, self.train.labels), example)
-        self.weights = (
-            balanced_weights(self.train.labels, self.target) if self.recipe.balanced_sampling else None
-        )
+        self.weights = balanced_weights(self.train.labels) if self.recipe.balanced_sampling else None
 
     @property
     def validation_logits(self) -> NDArray[np.float32] | None:

@@ -88,7 +88,7 @@ def test_mixed_labels_match_the_mixed_pixels(count, alphas):
     assert torch.allclose(sum(shares), torch.ones(count))
     expected = sum(share * values.roll(back) for back, share in enumerate(shares))
     assert torch.allclose(inputs.mean((1, 2, 3)), expected, atol=1e-4)
-    for labels in (values.long(), torch.eye(count), torch.eye(count).bool()):
+    for labels in (values.long(), torch.eye(count).bool()):
         assert torch.allclose(mixed_labels(labels, shares, count) @ values, expected, atol=1e-4)
 
 

@@ -1,4 +1,4 @@
-"""Multi-label and soft labels, class balance, frozen layers and layer-wise rates."""
+"""Multi-label data, class balance, frozen layers and layer-wise rates."""
 
 import numpy as np
 import pytest
@@ -37,15 +37,6 @@ def test_multi_label_train_loss_is_on_the_scale_of_validation_loss():
     last = head_loop(FEATURES, FEATURES[:, :4] > 0, multi_label=True).run().curve[-1]
     assert last.train_loss == pytest.approx(last.validation_loss, rel=0.05)
     assert last.train_accuracy == pytest.approx(last.validation_accuracy, abs=0.02)
-
-
-@pytest.mark.parametrize("multi_label", [False, True])
-def test_a_student_learns_its_teachers_probabilities(multi_label):
-    target, logits = Target(multi_label), FEATURES[:, :3] * 2
-    taught, true = target.probabilities(logits.numpy()), torch.from_numpy(target.answers(logits.numpy()))
-    loop = head_loop(FEATURES, torch.from_numpy(taught), {"epochs": 20}, true, multi_label)
-    loop.run()
-    assert np.abs(target.probabilities(loop.validation_logits) - taught).max() < 0.02
 
 
 def test_the_validation_logits_are_those_of_the_kept_epoch():

@@ -1,6 +1,7 @@
 """The training loss, and how often each class occurs.
 
-Labels are N class numbers, N × classes booleans (multi-label), or N × classes probabilities (distillation).
+Labels are N class numbers or, for multi-label data, N × classes booleans. Under MixUp and CutMix, the loss
+gets N × classes probabilities.
 """
 
 import torch
@@ -47,8 +48,8 @@ class TrainingLoss(nn.Module):
     def correct(self, logits: Tensor, labels: Tensor) -> Tensor:
         """Whether each image is classified rightly. A multi-label image needs all of its labels right."""
         if self.multi_label:
-            return ((logits > 0) == (labels > 0.5)).all(1)
-        return logits.argmax(1) == (labels if labels.ndim == 1 else labels.argmax(1))
+            return ((logits > 0) == labels).all(1)
+        return logits.argmax(1) == labels
 
 
 def _smoothed_cross_entropy(logits: Tensor, labels: Tensor, smoothing: float) -> Tensor:
@@ -70,10 +71,8 @@ def _log_prior(labels: Tensor, target: Target) -> Tensor:
     return (counts.clamp_min(1) / against).log().float()
 
 
-def balanced_weights(labels: Tensor, target: Target) -> Tensor:
+def balanced_weights(labels: Tensor) -> Tensor:
     """Each image's weight for sampling, so that every class is drawn about equally often."""
-    if labels.ndim == 2:
-        labels = labels > 0.5 if target.multi_label else labels.argmax(1)
     if labels.ndim == 1:
         return 1 / _class_counts(labels)[labels]
     # An image counts as its rarest class, and images with no label form a class of their own.
