@@ -13,8 +13,6 @@ from tests.inference.commands import bench
 
 FIXTURE = Path(__file__).parent / "fixtures" / "format1"
 RELEASED = json.loads((FIXTURE / "board.json").read_text())
-INTERVALS = {"ci_low", "ci_high", "score_low", "score_high"}
-"""With one or two seeds, a wider deviation between seeds is assumed than the first release assumed."""
 
 
 @pytest.fixture(autouse=True)
@@ -35,7 +33,7 @@ def test_the_board_is_the_same():
             if isinstance(value, dict):
                 assert row[key].items() >= value.items()
             elif key != "train_seconds":
-                assert row[key] == pytest.approx(value, abs=0.01 if key in INTERVALS else 1e-9), key
+                assert row[key] == pytest.approx(value, abs=1e-6), key
 
 
 def test_the_report_shows_both_entries():
