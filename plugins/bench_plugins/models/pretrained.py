@@ -27,7 +27,6 @@ class Expected:
     transformer: bool = False
     patch: int = 1
     smallest: int = 1
-    crop: float = 1
 
 
 class LibraryModel(ModelPlugin):
