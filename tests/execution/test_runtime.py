@@ -12,7 +12,7 @@ import pytest
 
 from benchmark.errors import BenchError
 from benchmark.execution import ray_private
-from benchmark.execution.allocation import Placement
+from benchmark.execution.allocation import Allocation, Placement
 from benchmark.execution.cleanup import temporary_folder
 from benchmark.execution.loggers import make_loggers
 from benchmark.execution.runtime import Runtime
@@ -135,3 +135,13 @@ def test_an_unknown_logger_and_a_missing_extra_are_refused(tmp_path, monkeypatch
     monkeypatch.setitem(sys.modules, "mlflow", None)
     with pytest.raises(BenchError, match=r"bench\[mlflow\]"):
         make_loggers(["mlflow"], tmp_path)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux lets threads be bound")
+@pytest.mark.parametrize(("workers", "cpus", "bound"), [(1, 4, True), (2, 2, False), (1, 2, False)])
+def test_threads_are_bound_only_for_one_worker_that_has_every_core(monkeypatch, workers, cpus, bound):
+    from benchmark.execution.actor import _bind_threads
+
+    monkeypatch.setattr(os, "environ", {})
+    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: {0, 1, 2, 3})
+    assert bool(_bind_threads(Allocation(workers, cpus, 0, None))) == ("OMP_PROC_BIND" in os.environ) == bound
