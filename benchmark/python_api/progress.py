@@ -15,11 +15,11 @@ REFRESH_SECONDS = 0.25
 
 
 @contextmanager
-def watching() -> Iterator[Observer]:
+def watching(dry_run: bool = False) -> Iterator[Observer]:
     """Yield the observer that suits where this code runs."""
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     if not hasattr(shell, "kernel"):
-        yield LogObserver()
+        yield PrintObserver() if dry_run else LogObserver()
         return
     observer = NotebookObserver()
     try:
@@ -43,18 +43,22 @@ class LogObserver(Observer):
         log.log(level, "%s", one_line(f"{label}: {title}: {result}"))
 
 
-class NotebookObserver(LogObserver):
-    """Prints the plan and notices in the cell, and keeps one output up to date with the progress."""
-
-    def __init__(self) -> None:
-        self.output: Any = None
-        self.shown = time.monotonic()
+class PrintObserver(LogObserver):
+    """Prints the plan and the notices."""
 
     def say(self, message: str) -> None:
         print(one_line(message), flush=True)
 
     def planned(self, *plan: Any, **more: Any) -> None:
         print("\n".join(map(one_line, plan_lines(*plan, **more))), flush=True)
+
+
+class NotebookObserver(PrintObserver):
+    """Also keeps one output of the cell up to date with the progress."""
+
+    def __init__(self) -> None:
+        self.output: Any = None
+        self.shown = time.monotonic()
 
     def preparing(self, what: str, done: int, total: int | None) -> None:
         if time.monotonic() - self.shown > REFRESH_SECONDS or (self.output and done == total):

@@ -91,7 +91,7 @@ def _carry_out(
             callbacks if isinstance(callbacks, Sequence) else [callbacks], folder / "tune"
         )
         handlers["callback"], sent_callbacks = receiver.receive, receiver.beside_tune
-    with watching() as observer:
+    with watching(bool(options.get("dry_run"))) as observer:
         handlers["observer"] = lambda method, arguments, more: getattr(observer, method)(*arguments, **more)
         ids = call_in_driver(partial(_drive, verb, what, options, sent_callbacks, started), handlers)
     return board_frame(load_board([folder], ids=ids))
