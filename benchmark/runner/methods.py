@@ -176,6 +176,9 @@ class HeadMethod(FitMethod):
         probe, train = self.model.recipe.probe, self.problem.dataset.train
         if not (probe and probe.folds):
             return None
+        # Inside a cross-validation, only the short training of a head that starts from ridge is nested.
+        if self.problem.is_fold and len(self.problem.dataset.test) and not probe.ridge:
+            return None
         try:
             return assign_folds(train.labels, train.groups, max(2, probe.folds - 1))
         except DataError:  # There are too few independent images.

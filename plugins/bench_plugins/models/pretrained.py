@@ -14,6 +14,8 @@ from benchmark.errors import BenchError, WeightsError, describe
 SMALL_IMAGES = 96
 """Below this side, images are thumbnails: they are enlarged only so far, and are not rotated."""
 ENLARGED_SIZE = 112
+SMALL_TASK = 4000
+"""With fewer training images, the validation split is too small to choose by, so probes use folds."""
 
 
 @dataclass(frozen=True)
@@ -107,9 +109,10 @@ class LibraryModel(ModelPlugin):
 def as_probe(recipe: Recipe, task: Task) -> Recipe:
     """A recipe for a head on the features that `recipe`'s preprocessing gives."""
     batch = min(max(task.train_images // 8, 16), 256)
+    views = round(min(max(1000 / task.train_images, 0.1), 2), 2)
     return recipe.model_copy(
         update={
-            "probe": Probe(views=round(min(max(1000 / task.train_images, 0.1), 2), 2)),
+            "probe": Probe(views=views, folds=5 if task.train_images < SMALL_TASK else None),
             "epochs": float(max(round(300 * batch / task.train_images), 8)),
             "batch_size": batch,
             "lr": 4e-3,
