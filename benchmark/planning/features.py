@@ -59,6 +59,10 @@ class FeaturePlan:
             self._pixels[wanted] = Input(path.name, path)
         return self._pixels[wanted]
 
+    def has_pixels(self, model: Model) -> bool:
+        """Return whether asking for the model's jobs would decode nothing."""
+        return (model.stored_size, model.recipe.crop) in self._pixels
+
     def jobs(self, model: Model, role: Role, first: int | None = None) -> list[Job]:
         """Return the jobs for one role of one backbone, or only those that cover its `first` images."""
         assert model.recipe.probe

@@ -10,7 +10,7 @@ from benchmark.store.records import Budget
 LEAST_STEPS = 12
 """No training is shortened to fewer steps than this."""
 WORTH_SHORTENING = 0.05
-"""An entry is not shortened if its trainings take less than this share of the time anyway."""
+"""An entry is not shortened if its trainings take less than this share of the time, or two seconds."""
 
 
 def fit_budgets(
@@ -31,7 +31,11 @@ def fit_budgets(
         run = max(cuttable, key=lambda run: loads[run].total - loads[run].fixed)
         is_free = run not in (begun or ())
         smaller = _with_fewer_trainings(run, budgets[run], is_free)
-        if not smaller and is_free and loads[run].total - loads[run].fixed > WORTH_SHORTENING * seconds:
+        if (
+            not smaller
+            and is_free
+            and loads[run].total - loads[run].fixed > max(WORTH_SHORTENING * seconds, 2)
+        ):
             smaller = shortened(run, budgets[run], 0.92)
         if smaller and loads[run].total:
             budgets[run], loads[run] = smaller, run.load(smaller)

@@ -102,6 +102,7 @@ class ScreeningRun(JobSource):
         return max([*self.trainings.values(), *(score.value for score in self.probes.values())], default=0)
 
     def _race(self) -> Steps:
+        self.prepare()
         first_images, more_images = race.subset_sizes(len(self._rows(None)))
         allowance = EXPLORING_SHARE * self.costs.available()
         for is_opening in (True, False, False):

@@ -14,6 +14,8 @@ GPU_SPEED = 100
 """Until something has been timed, a GPU is taken to be this many times as fast as a core."""
 BUILD_SECONDS, FINISH_SECONDS = 1.5, 4.0
 """The time to build a backbone on the workers, and the time to store it, export it and time it."""
+DECODE_SECONDS = 0.004
+"""About what it takes to decode one photograph again, for a candidate that reads other pixels."""
 RESERVED_SECONDS = 6
 """The part of the time limit that is kept for starting and for writing the results."""
 
@@ -67,10 +69,10 @@ class ScreeningCosts:
     def _features(self, offer: Offer, role: Role, first: int | None = None) -> float:
         plan, seconds = self.context.features(self.problem), self.seconds_per_image(offer)
         rates = (seconds, seconds * FLOAT32_SLOWDOWN)
-        if offer.model.plugin.pending_download():  # Nothing can be in the cache yet.
-            return (
-                len(self.problem.dataset.test) * rates[1]
-                if role == "test"
-                else (first or len(plan.rows)) * seconds
-            )
+        # Looking in the cache takes the weights and the pixels, which a candidate may never need.
+        if offer.model.plugin.pending_download() or not plan.has_pixels(offer.model):
+            if role == "test":
+                return len(self.problem.dataset.test) * rates[1]
+            decoding = 0 if plan.has_pixels(offer.model) else DECODE_SECONDS * len(self.problem.dataset)
+            return decoding + (first or len(plan.rows)) * seconds
         return sum(plan.seconds_of(job, rates) for job in plan.jobs(offer.model, role, first))
