@@ -19,7 +19,9 @@ def make_loggers(names: Iterable[str], results_folder: Path) -> list[Any]:
         if name not in NEEDED_MODULES:
             raise BenchError(f"--log has no logger '{name}'. {suggest(name, NEEDED_MODULES)}")
         if not all(find_spec(module) for module in NEEDED_MODULES[name]):
-            raise BenchError(f"--log {name} needs an extra: pip install 'bench[{name}]'")
+            raise BenchError(
+                f"""--log {name} needs an extra: run `pip install ".[{name}]"` in bench's source."""
+            )
     if not names:
         return []
     if not has_home():

@@ -20,6 +20,9 @@ from benchmark.store.records import Entry, Screened, Screening
 from benchmark.suite import ModelItem
 from benchmark.units import metric_name, percent
 
+Finalist = tuple[Combination, ModelItem, float]
+"""The candidates that a finalist is made of, the model as a suite would list it, and its score so far."""
+
 HEAD_TRIALS = 8
 """A head starts from its ridge solution, so a few trials are enough unless the user asks for more."""
 SMALL_VALIDATION = 1000
@@ -37,6 +40,8 @@ class AutoRun(Run):
         self.planner, self.costs, self.repeat, self.deploy = planner, costs, repeat, deploy
         self.problem, self.context = costs.problem, costs.context
         request, say = planner.request, self.context.observer.say
+        is_balanced = self.problem.objective in BALANCED_OBJECTIVES and not self.problem.dataset.multi_label
+        changes = [({"balanced_loss": is_balanced}, "the objective"), *planner.user_changes]
         self.offers = gather_offers(
             self.problem.task,
             planner.gpu,
@@ -139,15 +144,10 @@ class AutoRun(Run):
             )
         self._start([item for _, item, _ in chosen])
 
-    def _choose(self, screening: ScreeningRun) -> list[tuple[Combination, ModelItem, float]]:
-        """Return the finalists, the best first, each with its candidates and its score in the screening."""
+    def _choose(self, screening: ScreeningRun) -> list[Finalist]:
+        """Return the finalists, the best first."""
         leader = screening.leading_value()
-        trainings = sorted(screening.trainings.items(), key=lambda pair: -pair[1])[:2]
-        chosen: list[tuple[Combination, ModelItem, float]] = [
-            ((name,), screening.offers[name].item(), value)
-            for name, value in trainings
-            if race.is_within_reach(value, leader)
-        ]
+        chosen = self._networks(screening)
         if screening.ranking:
             best = screening.ranking[0]
             spare = screening.probe_budget() - race.cost_of(best, screening.finishing_costs(best))
@@ -164,6 +164,28 @@ class AutoRun(Run):
                     chosen = [each for each in chosen if each[0] not in others]
         return sorted(chosen, key=lambda each: -each[2])
 
+    def _networks(self, screening: ScreeningRun) -> list[Finalist]:
+        """Return the networks that are within reach. From scratch, spare time buys more epochs first."""
+        leader, ranked = (
+            screening.leading_value(),
+            sorted(screening.trainings.items(), key=lambda pair: -pair[1]),
+        )
+        offers = {
+            screening.offers[name]: value for name, value in ranked[:2] if race.is_within_reach(value, leader)
+        }
+        seconds = self.costs.available() - screening.probe_budget()
+        length = race.length_factor(sum(map(self.costs.training, offers)), seconds)
+        found: list[Finalist] = []
+        for offer, value in offers.items():
+            is_fixed = (
+                offer.model.weights
+                or self.problem.is_fold
+                or any("epochs" in c for c, _ in self.planner.user_changes)
+            )
+            epochs = offer.model.recipe.epochs * (1 if is_fixed else length)
+            found.append(((offer.name,), offer.item(epochs=epochs), value))
+        return found
+
     def _probe(self, screening: ScreeningRun, names: Combination) -> ModelItem:
         """Return a head on the joined features of `names`, which starts from their ridge regression."""
         first, *others = (screening.offers[name] for name in names)
@@ -175,8 +197,7 @@ class AutoRun(Run):
             "ridge": score.penalty,
             "folds": FOLDS if len(dataset.validation) < SMALL_VALIDATION else None,
         }
-        balanced = self.problem.objective in BALANCED_OBJECTIVES and not dataset.multi_label
-        return first.item("+".join(names), probe=probe, balanced_loss=balanced)
+        return first.item("+".join(names), probe=probe)
 
     def _start(self, items: Sequence[ModelItem]) -> None:
         is_tuned_by_user = "trials" in self.planner.request.given_limits(self.planner.gpu)

@@ -192,7 +192,9 @@ class EntryRun(JobSource):
         is_searching = bool(due and budget.trials)
         finals = len(self._missing_finals(budget)) if is_same_study and not is_searching else budget.seeds
         timing = self.method.timing_seconds * bool(self.timed and (finals or self._untimed()))
-        preparation = [job.seconds for job in self.method.preparation(finals > 0)] if due or finals else []
+        # A fallback's features count towards the entry that it stands in for.
+        needs_features = (due or finals) and not self.stands_in_for
+        preparation = [job.seconds for job in self.method.preparation(finals > 0)] if needs_features else []
         final, fixed = self._final_seconds(budget) * bool(finals), sum(preparation) + timing
         start = SEARCH_START_SECONDS * (is_searching and not self.records.search.trials)
         first, *later = (seconds * bool(n) for seconds, n in rungs)
@@ -260,7 +262,7 @@ class EntryRun(JobSource):
             }
             yield self._fit_job(
                 key,
-                f"trial {number} ({epochs:g} epochs)" if self.budget.trials else "validation",
+                f"trial {number} ({epochs:g} epochs)" if self.budget.trials else "held-out training",
                 *self.method.work(model, **fields),
                 snapshot_key=key_of(trial.settings, epochs),
                 seconds=self._trial_seconds(epochs, self.budget),

@@ -12,6 +12,8 @@ COST_PENALTY, JOIN_PENALTY = 0.02, 0.01
 """A loss counts as this much higher for using the whole budget, and for each further backbone."""
 WITHIN_REACH = 1.3
 """A candidate stays in the race while its error is at most this multiple of the leader's."""
+TRAININGS = 3.5
+"""A held-out training and two finals on more images cost about as much as so many trainings."""
 FAR_AHEAD = 0.6
 """A training whose error is under this multiple of the best probe's gets most of the time."""
 
@@ -64,6 +66,11 @@ def survivors(ranking: Sequence[Combination], round_costs: Mapping[str, float], 
 
 def is_within_reach(value: float, leader: float) -> bool:
     return 1 - value <= WITHIN_REACH * (1 - leader) + 0.01
+
+
+def length_factor(training_seconds: float, available: float) -> float:
+    """Return how much longer than their recipes the networks can train, and still have two seeds each."""
+    return next((factor for factor in (2, 1.5) if TRAININGS * factor * training_seconds <= available), 1)
 
 
 def share_for_probes(best_probe: float | None, best_training: float | None) -> float:

@@ -112,7 +112,7 @@ def test_dicom_is_rescaled_and_inverted_as_its_header_says():
 def test_dicom_without_its_extra_names_the_extra(tmp_path, monkeypatch):
     content = dicom(noise(0, 0, 4096, "u2"))
     monkeypatch.setitem(sys.modules, "pydicom", None)
-    with pytest.raises(DataError, match=r"a/0.dcm cannot be read: .*bench\[dicom\]"):
+    with pytest.raises(DataError, match=r"a/0.dcm cannot be read: .*\[dicom\]"):
         opened(tmp_path, lambda _: content, ending="dcm")
 
 
@@ -146,6 +146,13 @@ def test_a_fourth_band_is_transparency_only_if_it_looks_so(tmp_path, save):
     assert noted(tiles, "fourth band")
     cut_outs, pixels = opened(tmp_path / "cut", lambda at: save(cut_out(at)))
     assert (cut_outs.pixel_format, pixels[0, 0, -1].tolist()) == ({}, [255] * 3)
+
+
+def test_an_image_that_is_decoded_alone_is_read_rightly_too():
+    grey, tile = noise(0, 0, 60, "u1"), noise(0, 5, 120, "u1", (4,))
+    eight, sixteen = (tiff(values, photometric="miniswhite") for values in (grey, grey.astype("u2") * 257))
+    assert np.array_equal(decode(sixteen, SIDE, None), decode(eight, SIDE, None))
+    assert np.array_equal(decode(tiff(tile, extrasamples=[2]), SIDE, None), tile[..., :3])
 
 
 def test_a_model_with_no_pixel_format_sees_the_nominal_range(tmp_path):

@@ -56,6 +56,8 @@ warnings.filterwarnings("ignore", module=r"PIL\.TiffImagePlugin|pydicom\.")
 PixelFormat: TypeAlias = Mapping[str, Any]
 """`bands`, counted from 1, and the `range` of raw values from black to white. Either may be None."""
 
+_JUDGED_ALONE: PixelFormat = {"bands": None, "range": None}
+
 
 class Picture(NamedTuple):
     """A decoded image, and what decoding it found out."""
@@ -89,9 +91,10 @@ def decode(
 ) -> NDArray[np.uint8]:
     """Return size × size × 3 pixels: the whole image, or its central square of `crop` × the shorter side.
 
-    `pixel_format` is that of the dataset that a model was trained on. Without one, a deep image is scaled
-    by the nominal range of its type, and a fourth band is transparency.
+    `pixel_format` is that of the dataset that a model was trained on. Without one the image is judged alone:
+    if it is deep, it is scaled by the nominal range of its type.
     """
+    pixel_format = _JUDGED_ALONE if pixel_format is None else pixel_format
     return fit(load(source, side_needed(size, crop), pixel_format).pixels, size, crop).copy()
 
 
@@ -260,6 +263,8 @@ def _from_image(image: Image.Image, needed: float, pixel_format: PixelFormat) ->
         values = np.asarray(image if is_deep(image) or image.mode == "RGBA" else flattened(image))
         return _from_raster(Raster(np.atleast_3d(values), orientation=orientation), needed, pixel_format)
     transparency = scale.is_transparency(np.asarray(image)) if image.mode == "RGBA" else None
+    if pixel_format is _JUDGED_ALONE and image.format == "TIFF" and transparency is False:
+        image = image.convert("RGB")  # The fourth band is a measurement, such as infrared.
     upright = turned(flattened(image), orientation)
     picture = Picture(
         reduced(upright, needed), hash_pixels(upright), *upright.size, transparency=transparency
@@ -270,7 +275,7 @@ def _from_image(image: Image.Image, needed: float, pixel_format: PixelFormat) ->
 def _from_raster(raster: Raster, needed: float, pixel_format: PixelFormat) -> Picture:
     values, bands = raster.values, pixel_format.get("bands")
     shown, own_range = scale.chosen_bands(raster, bands), None
-    if shown.dtype != np.uint8 and not pixel_format:
+    if shown.dtype != np.uint8 and (not pixel_format or pixel_format is _JUDGED_ALONE):
         shown = scale.eight_bits(np.nan_to_num(shown, posinf=0, neginf=0), *scale.nominal_range(shown), None)
     elif shown.dtype != np.uint8:
         own_range = scale.robust_range(shown, raster.no_data)

@@ -102,7 +102,9 @@ def _open_dicom(content: bytes) -> UnreadRaster:
         import pydicom
         from pydicom import pixels
     except ImportError:
-        raise UnsupportedImage("it is DICOM, which needs `pip install 'bench[dicom]'`") from None
+        raise UnsupportedImage(
+            """it is DICOM, which needs `pip install ".[dicom]"` in bench's source"""
+        ) from None
 
     header = pydicom.dcmread(io.BytesIO(content))
 

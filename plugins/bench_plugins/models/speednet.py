@@ -27,7 +27,7 @@ SMALLEST_SIZE = 9
 """The smallest input that leaves a pixel after the stem and three poolings."""
 HEAD_RATE_PER_IMAGE = 0.00115
 HEAD_DECAY_PER_IMAGE = 1.5e-6
-UPRIGHT = {"flip": "none", "shift": 0.08, "scale": 0.12, "rotate": 8, "brightness": 0.3, "contrast": 0.3}
+UPRIGHT = {"flip": "none", "shift": 0.12, "scale": 0.18, "rotate": 12, "brightness": 0.45, "contrast": 0.45}
 
 
 def _sized(task: Task, small: float, large: float) -> float:
