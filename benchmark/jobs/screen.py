@@ -13,7 +13,7 @@ from benchmark.jobs.job import RidgeScore
 from benchmark.jobs.work import BackboneFeatures, Screen
 from benchmark.metrics.calibration import fit_temperature
 from benchmark.metrics.losses import BALANCED_OBJECTIVES, mean_loss
-from benchmark.training.ridge import feature_scaling, ridge_coefficients, ridge_logits
+from benchmark.training.ridge import feature_scaling, leave_group_out
 
 PENALTIES = (0.2, 0.05, 0.8)
 GROWTHS = (1.0, 3.0)
@@ -27,6 +27,9 @@ def screen(work: Screen, context: JobContext) -> list[RidgeScore]:
     grams = [_gram_matrices(backbone, work, context) for backbone in work.backbones]
     widths = [read_info(context.path(backbone.train[0])).widths for backbone in work.backbones]
 
+    labels, groups = torch.tensor(work.rows.labels), torch.tensor(work.groups)
+    classes, balanced = work.backbones[0].model.task.classes, work.objective in BALANCED_OBJECTIVES
+
     def score(combination: tuple[int, ...], penalty: float, growth: float) -> RidgeScore:
         context.monitor.heartbeat()
         weights = [share for at in combination for share in _shares(widths[at], growth)]
@@ -34,7 +37,7 @@ def screen(work: Screen, context: JobContext) -> list[RidgeScore]:
         gram = torch.zeros_like(parts[0])
         for part, weight in zip(parts, weights, strict=True):
             gram.add_(part, alpha=weight / len(combination))
-        logits = _out_of_fold_logits(gram, work, penalty).numpy()
+        logits = leave_group_out(gram, labels, groups, classes, penalty, balanced).numpy()
         logits /= fit_temperature(work.target, logits, work.rows.labels)
         return RidgeScore(
             combination=combination,
@@ -70,18 +73,3 @@ def _gram_matrices(backbone: BackboneFeatures, work: Screen, context: JobContext
         scaled = (group - centre) * scale
         grams.append(scaled @ scaled.T)
     return grams
-
-
-def _out_of_fold_logits(gram: Tensor, work: Screen, penalty: float) -> Tensor:
-    labels, classes = torch.tensor(work.rows.labels), work.backbones[0].model.task.classes
-    logits = torch.zeros(len(labels), classes)
-    for fold in np.unique(work.folds):
-        held_out, train = (
-            torch.from_numpy(np.flatnonzero(each)) for each in (work.folds == fold, work.folds != fold)
-        )
-        columns = gram[:, train]
-        coefficients = ridge_coefficients(
-            columns[train], labels[train], classes, penalty, work.objective in BALANCED_OBJECTIVES
-        )
-        logits[held_out] = ridge_logits(columns[held_out], coefficients)
-    return logits

@@ -140,7 +140,8 @@ class Screen:
     combinations: tuple[tuple[int, ...], ...]
     """Each lists positions in `backbones`."""
     rows: LabelledRows
-    folds: Indices
+    groups: Indices
+    """Each group of `rows` is left out in turn."""
     target: Target
     objective: Objective
 

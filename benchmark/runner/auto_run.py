@@ -11,7 +11,7 @@ from benchmark.runner.ensemble import ensemble_row
 from benchmark.runner.entry_run import EntryRun
 from benchmark.runner.interfaces import JobSource, Run
 from benchmark.runner.model_run import ModelRun, Repeat
-from benchmark.runner.screening import FOLDS, ScreeningRun
+from benchmark.runner.screening import ScreeningRun
 from benchmark.runner.screening_costs import ScreeningCosts
 from benchmark.search import race
 from benchmark.search.race import Combination
@@ -25,7 +25,7 @@ Finalist = tuple[Combination, ModelItem, float]
 
 HEAD_TRIALS = 8
 """A head starts from its ridge solution, so a few trials are enough unless the user asks for more."""
-SMALL_VALIDATION = 1000
+SMALL_VALIDATION, FOLDS = 1000, 5
 """With fewer validation images than this, heads are scored on out-of-fold predictions."""
 VIEWS = 96
 """The number of augmented views that a finalist's head gets. Time is better spent on other backbones."""
@@ -47,7 +47,7 @@ class AutoRun(Run):
             planner.gpu,
             say,
             request.suite.candidates,
-            planner.user_changes,
+            changes,
             request.folder,
         )
         if not self.offers:
@@ -155,7 +155,9 @@ class AutoRun(Run):
                 alone = sorted(
                     ((name,) for name in best if len(best) > 1), key=lambda each: screening.probes[each].loss
                 )
-                others = alone[: int(max(0, spare + 0.1 * self.costs.available()) // SPARE_FOR_ALTERNATIVE)]
+                others = alone[:2][
+                    : int(max(0, spare + 0.1 * self.costs.available()) // SPARE_FOR_ALTERNATIVE)
+                ]
                 chosen += [
                     (each, self._probe(screening, each), screening.probes[each].value)
                     for each in (best, *others)

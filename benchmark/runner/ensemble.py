@@ -17,7 +17,8 @@ from benchmark.store.records import Cost, Entry, Final, Member, TrainedModel, Tr
 from benchmark.store.results import Results
 
 NAME = "ensemble"
-ROUNDS = 8
+FOLDS = 3
+ROUNDS = 5
 """The weights are multiples of one over this at the finest, which limits how far they can overfit."""
 LEAST_GAIN = 0.02
 """The share by which an ensemble must lower the log loss of its best member."""
@@ -33,35 +34,44 @@ def ensemble_row(problem: Problem, entries: Sequence[Entry], results: Results) -
     logits = np.stack(
         [each["logits"][np.intersect1d(each["index"], rows, return_indices=True)[1]] for each in outputs]
     )
-    weights = choose_weights(problem, logits, problem.dataset.labels[rows])
-    if weights is None:
+    labels, groups = problem.dataset.labels[rows], problem.dataset.groups[rows]
+    # The ensemble is judged with weights chosen on the other images, or it would always seem to win.
+    combined, folds = np.empty_like(logits[0]), np.unique(groups, return_inverse=True)[1] % FOLDS
+    for is_held_out in (folds == fold for fold in np.unique(folds) if folds.any()):
+        own = choose_weights(problem, logits[:, ~is_held_out], labels[~is_held_out])
+        combined[is_held_out] = np.tensordot(own, logits[:, is_held_out], 1)
+    weights = choose_weights(problem, logits, labels)
+    if not (folds.any() and weights.max() < 1 and _wins(problem, combined, logits, labels)):
         return None
     members = sorted(
         ((w, entry) for w, entry in zip(weights.tolist(), entries, strict=True) if w), key=lambda m: m[0]
     )
-    held_out = HeldOut(rows, np.tensordot(weights, logits, 1))
-    return _write(problem, members, held_out, results)
+    return _write(problem, members, HeldOut(rows, combined), results)
 
 
-def choose_weights(problem: Problem, logits: Floats, labels: np.ndarray) -> np.ndarray | None:
-    """Add members one at a time, with repeats, by the log loss of their mean. `logits` has a layer for each.
-
-    Return `None` unless the result beats the best single member on the objective and on log loss.
-    """
-    target, objective = problem.search_target, problem.objective
+def choose_weights(problem: Problem, logits: Floats, labels: np.ndarray) -> np.ndarray:
+    """Add members (the layers of `logits`) one at a time, with repeats, by the log loss of their mean."""
 
     def loss(counts: np.ndarray) -> float:
-        mean = np.tensordot(counts / counts.sum(), logits, 1)
-        return mean_loss(target, mean / fit_temperature(target, mean, labels), labels, objective)
+        return _calibrated_loss(problem, np.tensordot(counts / counts.sum(), logits, 1), labels)
 
-    steps, history = np.eye(len(logits)), [np.zeros(len(logits))]
+    steps, history = np.eye(len(logits), dtype=np.float32), [np.zeros(len(logits), np.float32)]
     for _ in range(ROUNDS):
         history.append(min((history[-1] + step for step in steps), key=loss))
     best = min(history[1:], key=loss)
-    weights = best / best.sum()
-    value = target.value(np.tensordot(weights, logits, 1), labels, objective)
-    wins = value > max(target.value(each, labels, objective) for each in logits)
-    return weights if wins and loss(best) < (1 - LEAST_GAIN) * loss(history[1]) else None
+    return np.asarray(best / best.sum())
+
+
+def _wins(problem: Problem, combined: Floats, members: Floats, labels: np.ndarray) -> bool:
+    """Return whether the ensemble equals every member on the objective and clearly wins on log loss."""
+    values = [problem.search_target.value(each, labels, problem.objective) for each in (combined, *members)]
+    losses = [_calibrated_loss(problem, each, labels) for each in (combined, *members)]
+    return values[0] >= max(values) and losses[0] < (1 - LEAST_GAIN) * min(losses[1:])
+
+
+def _calibrated_loss(problem: Problem, logits: Floats, labels: np.ndarray) -> float:
+    target = problem.search_target
+    return mean_loss(target, logits / fit_temperature(target, logits, labels), labels, problem.objective)
 
 
 def _combinable(entries: Sequence[Entry], results: Results) -> list[Entry]:

@@ -192,10 +192,10 @@ class EntryRun(JobSource):
         is_searching = bool(due and budget.trials)
         finals = len(self._missing_finals(budget)) if is_same_study and not is_searching else budget.seeds
         timing = self.method.timing_seconds * bool(self.timed and (finals or self._untimed()))
-        # A fallback's features count towards the entry that it stands in for.
-        needs_features = (due or finals) and not self.stands_in_for
-        preparation = [job.seconds for job in self.method.preparation(finals > 0)] if needs_features else []
-        final, fixed = self._final_seconds(budget) * bool(finals), sum(preparation) + timing
+        features = (
+            {job.key: job.seconds for job in self.method.preparation(finals > 0)} if due or finals else {}
+        )
+        final, fixed = self._final_seconds(budget) * bool(finals), sum(features.values()) + timing
         start = SEARCH_START_SECONDS * (is_searching and not self.records.search.trials)
         first, *later = (seconds * bool(n) for seconds, n in rungs)
         trainings = max(first, sum(later)) + final if budget.trials else max(first, final)
@@ -203,6 +203,7 @@ class EntryRun(JobSource):
             total=fixed + start + sum(seconds * n for seconds, n in rungs) + finals * final,
             path=fixed / self.context.allocation.throughput + start + trainings,
             fixed=fixed,
+            features=features,
         )
 
     def _jobs(self, busy: Container[str]) -> Iterator[Job]:

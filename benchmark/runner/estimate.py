@@ -1,8 +1,8 @@
 """How long work will take, given the measured speed of its parts."""
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 
 from benchmark.api import Recipe
 from benchmark.execution.allocation import Allocation
@@ -27,6 +27,8 @@ class Load:
     """The longest chain of jobs that wait for each other."""
     fixed: float = 0
     """The part that no smaller budget avoids."""
+    features: Mapping[str, float] = field(default_factory=dict)
+    """The part of `fixed` that extracts features, by job. Other entries may need the same jobs."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,9 @@ class FitSize:
 def wall_seconds(loads: Iterable[Load], allocation: Allocation) -> float:
     """Return how long the workers together need for these loads."""
     loads = list(loads)
-    total, longest = sum(load.total for load in loads), max((load.path for load in loads), default=0)
+    features = {key: seconds for load in loads for key, seconds in load.features.items()}
+    total = sum(load.total - sum(load.features.values()) for load in loads) + sum(features.values())
+    longest = max((load.path for load in loads), default=0)
     # The longest chain gets more cores only once the other workers have run out of work.
     shared = min(longest, (total - longest) / max(allocation.throughput - 1, 1))
     return max(total / allocation.throughput, shared + (longest - shared) / allocation.lone_speed)

@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmark.data.splits.split import assign_folds
-from benchmark.errors import BenchError, DataError, describe_with_location
+from benchmark.errors import BenchError, describe_with_location
 from benchmark.jobs.job import Job, JobResult, RidgeScore, make_job
 from benchmark.jobs.work import LabelledRows, Screen
 from benchmark.planning.candidates import Offer
@@ -28,11 +27,12 @@ from benchmark.units import milliseconds, size
 Steps = Generator[Iterable[Job], None, None]
 """Yields batches of jobs, and is resumed when all the jobs of a batch have ended."""
 
-FOLDS = 5
 EXPLORING_SHARE = 0.35
 """The share of the time that first rounds may take."""
 SHORT_SHARE, SHORT_TIME_SHARE, SHORT_SECONDS = 0.22, 0.05, 45
 """A short training takes this share of the epochs, but at most this share of the time, or these seconds."""
+RUNNERS_UP_SHARE = 0.12
+"""The first round is noisy, so the runners-up get at least this share of the probes' time in the second."""
 TRAINING_SHARE = 1 / 3
 """A network is tried only if one full training takes at most this share of the time."""
 GOOD_ENOUGH = 0.998
@@ -119,7 +119,8 @@ class ScreeningRun(JobSource):
         if self.probes and more_images > first_images:
             costs, budget = self.finishing_costs(self._tried_probes()), self.probe_budget()
             round_costs = {name: self.costs.first_features(self.offers[name], more_images) for name in costs}
-            kept = race.survivors(self.ranking, round_costs, budget - race.cost_of(self.ranking[0], costs))
+            spare = max(budget - race.cost_of(self.ranking[0], costs), RUNNERS_UP_SHARE * budget)
+            kept = race.survivors(self.ranking, round_costs, spare)
             yield from self._round([self.offers[name] for name in kept], [], more_images)
 
     def _next_offers(self, is_opening: bool) -> list[Offer]:
@@ -247,10 +248,6 @@ class ScreeningRun(JobSource):
             each for each in race.affordable_combinations(costs, self.probe_budget()) if self._may_join(each)
         ]
         labels, groups = problem.dataset.labels[indices], problem.dataset.groups[indices]
-        try:
-            folds = assign_folds(labels, groups, min(FOLDS, len(np.unique(groups))))
-        except DataError:
-            folds = np.isin(indices, problem.dataset.validation.indices).astype(np.int64)
         work = Screen(
             backbones=tuple(
                 self.features.files(self.offers[name].model, ["train"], self._covering(images))[0]
@@ -260,7 +257,7 @@ class ScreeningRun(JobSource):
             rows=LabelledRows(
                 indices, labels if labels.ndim == 2 else labels.clip(max=len(problem.dataset.classes))
             ),
-            folds=folds,
+            groups=groups,
             target=problem.search_target,
             objective=problem.objective,
         )

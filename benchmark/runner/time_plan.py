@@ -49,10 +49,10 @@ class TimePlan:
         is_tight = (
             wall_seconds([entry.load(entry.budget) for entry in entries], allocation) > SAFE_SHARE * seconds
         )
+        # Of a screening's finalists, only the first, which leads, needs a fallback.
+        leaders = {entry.spec.screening or entry: entry for entry in reversed(entries)}.values()
         unscored = [
-            entry
-            for entry in entries
-            if is_tight and entry.deploy and not entry.spec.problem.is_fold and not entry.finals()
+            entry for entry in leaders if is_tight and not entry.problem.is_fold and not entry.finals()
         ]
         for entry in unscored:
             entry.fallback = _fallback(entry, FALLBACK_SHARE * seconds / len(unscored))

@@ -57,7 +57,7 @@ def by_gain_for_cost(
 def survivors(ranking: Sequence[Combination], round_costs: Mapping[str, float], spare: float) -> list[str]:
     """Return the best combination's backbones, and those of the next best as far as `spare` pays."""
     kept = list(ranking[0])
-    for name in (name for each in ranking[1:6] for name in each):
+    for name in (name for each in ranking[1:12] for name in each):
         if name not in kept and round_costs[name] <= spare:
             kept.append(name)
             spare -= round_costs[name]

@@ -31,11 +31,37 @@ def feature_scaling(
     return centre, torch.cat(scales)
 
 
-def ridge_coefficients(gram: Tensor, labels: Tensor, classes: int, penalty: float, balanced: bool) -> Tensor:
-    """Solve the regression in its dual form. `ridge_logits` turns the coefficients into predictions.
+def ridge_layer(
+    features: Tensor, labels: Tensor, classes: int, penalty: float, balanced: bool
+) -> tuple[Tensor, Tensor]:
+    """Return the weight and the bias of a linear layer, for centred features of about unit length."""
+    features, labels = features[:MOST_ROWS], labels[:MOST_ROWS].to(features.device)
+    factor, targets = _dual_problem(features @ features.T, labels, classes, penalty, balanced)
+    coefficients = torch.cholesky_solve(targets, factor)
+    return coefficients.T @ features, INTERCEPT * coefficients.sum(0)
 
-    With `balanced`, every class counts equally, however many rows it has.
+
+def leave_group_out(
+    gram: Tensor, labels: Tensor, groups: Tensor, classes: int, penalty: float, balanced: bool
+) -> Tensor:
+    """Return each row's logits from a regression that leaves its group out. One inverse gives them all.
+
+    `gram` holds the products of all pairs of rows.
     """
+    factor, targets = _dual_problem(gram, labels, classes, penalty, balanced)
+    inverse = torch.cholesky_inverse(factor)
+    coefficients, logits = inverse @ targets, targets.clone()
+    order, sizes = groups.argsort(), groups.unique(return_counts=True)[1]
+    for size in sizes.unique().tolist():  # The groups of one size are solved together.
+        rows = order[(sizes == size).repeat_interleave(sizes)].view(-1, size)
+        logits[rows] -= torch.linalg.solve(inverse[rows[:, :, None], rows[:, None, :]], coefficients[rows])
+    return logits
+
+
+def _dual_problem(
+    gram: Tensor, labels: Tensor, classes: int, penalty: float, balanced: bool
+) -> tuple[Tensor, Tensor]:
+    """Return the Cholesky factor of the system, and its targets. With `balanced`, classes count equally."""
     multi_label = labels.ndim == 2
     targets = labels.float() if multi_label else nn.functional.one_hot(labels, classes + 1)[:, :-1].float()
     weights = torch.ones(len(labels), device=gram.device)
@@ -44,18 +70,4 @@ def ridge_coefficients(gram: Tensor, labels: Tensor, classes: int, penalty: floa
     system = gram + INTERCEPT + torch.diag(penalty * weights.mean() / weights)
     # The factor turns outputs that range from 0 to 1 into logits of about the right confidence.
     centred = (targets - 0.5) * 8 if multi_label else (targets - 1 / classes) * (4 + math.log(classes))
-    return torch.cholesky_solve(centred, torch.linalg.cholesky_ex(system)[0])
-
-
-def ridge_logits(gram: Tensor, coefficients: Tensor) -> Tensor:
-    """`gram` holds the products of new rows with the rows that the coefficients were fitted on."""
-    return (gram + INTERCEPT) @ coefficients
-
-
-def ridge_layer(
-    features: Tensor, labels: Tensor, classes: int, penalty: float, balanced: bool
-) -> tuple[Tensor, Tensor]:
-    """Return the weight and the bias of a linear layer, for centred features of about unit length."""
-    features, labels = features[:MOST_ROWS], labels[:MOST_ROWS].to(features.device)
-    coefficients = ridge_coefficients(features @ features.T, labels, classes, penalty, balanced)
-    return coefficients.T @ features, INTERCEPT * coefficients.sum(0)
+    return torch.linalg.cholesky_ex(system)[0], centred

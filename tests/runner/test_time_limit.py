@@ -7,6 +7,7 @@ import pytest
 from benchmark.execution.allocation import Allocation
 from benchmark.jobs.work import Fit
 from benchmark.planning.budgets import default_seconds
+from benchmark.runner.estimate import Load, wall_seconds
 
 LONG = {"recipe": {"epochs": 30}}
 
@@ -113,3 +114,8 @@ def test_the_default_budget_follows_the_data_and_the_hardware():
     assert 240 < 1.05 * default_seconds(2_000, two_cores) <= 300
     assert 1500 < 1.05 * default_seconds(60_000, two_cores) <= 1800
     assert default_seconds(60_000, replace(two_cores, workers=8, cpus=2)) < 1200
+
+
+def test_features_that_several_entries_need_are_counted_once():
+    load = Load(total=11, fixed=10, features={"chunk": 10})
+    assert wall_seconds([load, load], Allocation(workers=1, cpus=1, gpus=0, device=None)) == 12

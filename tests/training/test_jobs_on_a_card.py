@@ -39,7 +39,7 @@ def test_every_kind_of_job_runs_on_a_card_and_no_step_waits(tmp_path, request, l
             backbones=head.backbones,
             combinations=((0,),),
             rows=head.train,
-            folds=folds,
+            groups=folds,
             target=head.target,
             objective="accuracy",
         ),
