@@ -27,13 +27,13 @@ from benchmark.inference.explain import heat_maps, overlay
 from benchmark.inference.novelty import NoveltyDetector, fit_detector
 from benchmark.inference.precision import plain_float32
 from benchmark.inference.predictions import Prediction, expanded
-from benchmark.jobs.features import LinearAsConvolution
 from benchmark.metrics.scores import Array
 from benchmark.metrics.targets import Target
 from benchmark.store.records import Entry, Preprocessing
 from benchmark.store.results import Results
 from benchmark.training.device import choose_device
 from benchmark.training.embeddings import capture_embeddings
+from benchmark.training.fast_inference import LinearAsConvolution
 from benchmark.training.loaders import pass_size
 from benchmark.training.restore import restore_model
 

@@ -1,11 +1,9 @@
 """Running a frozen backbone over images."""
 
-from typing import Any
 from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode
 
 from benchmark.errors import PluginError
 from benchmark.jobs.context import JobContext
@@ -19,20 +17,6 @@ from benchmark.training.stepper import infer
 
 _fast_paths: WeakKeyDictionary[nn.Module, FastInference] = WeakKeyDictionary()
 """Each backbone's prepared weights, which are kept from chunk to chunk for as long as the backbone is."""
-
-
-class LinearAsConvolution(TorchFunctionMode):
-    """Sends float32 linear layers to oneDNN, which on AMD processors is twice as fast as the default, MKL."""
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        plain = torch.backends.mkldnn.is_available() and not torch.is_autocast_enabled("cpu")
-        if func is nn.functional.linear and plain and not kwargs and args[0].device.type == "cpu":
-            inputs, weight, *bias = args
-            maps = inputs.reshape(1, -1, 1, inputs.shape[-1]).permute(0, 3, 1, 2)
-            filters, offsets = weight[:, :, None, None], bias[0] if bias else None
-            found = torch.mkldnn_convolution(maps, filters, offsets, (0, 0), (1, 1), (1, 1), 1)
-            return found.permute(0, 2, 3, 1).reshape(*inputs.shape[:-1], -1)
-        return func(*args, **(kwargs or {}))
 
 
 def extract_features(work: Extract, context: JobContext) -> bytes:

@@ -69,6 +69,20 @@ class FastInference(TorchFunctionMode):
         return weight.to(self.dtype), None if bias is None else bias.to(self.dtype)
 
 
+class LinearAsConvolution(TorchFunctionMode):
+    """Sends float32 linear layers to oneDNN, as `FastInference` does, but keeps no copy of the weights."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        plain = torch.backends.mkldnn.is_available() and not torch.is_autocast_enabled("cpu")
+        if func is functional.linear and plain and not kwargs and args[0].device.type == "cpu":
+            inputs, weight, *bias = args
+            maps = inputs.reshape(1, -1, 1, inputs.shape[-1]).permute(0, 3, 1, 2)
+            filters, offsets = weight[:, :, None, None], bias[0] if bias else None
+            found = torch.mkldnn_convolution(maps, filters, offsets, (0, 0), (1, 1), (1, 1), 1)
+            return found.permute(0, 2, 3, 1).reshape(*inputs.shape[:-1], -1)
+        return func(*args, **(kwargs or {}))
+
+
 def _is_plain_convolution(func: Any, args: Any) -> bool:
     """Whether this is a call as `nn.Conv2d` makes it, with a weight that does not change between calls."""
     return func is functional.conv2d and len(args) == 7 and isinstance(args[1], nn.Parameter)

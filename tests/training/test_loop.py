@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from benchmark.api import Phase
-from benchmark.jobs.features import LinearAsConvolution
+from benchmark.training.fast_inference import LinearAsConvolution
 from benchmark.training.monitor import Unwatched
 from benchmark.training.optim.muon import orthogonalised
 from tests.support.jobs import carry_out, fitter_for, job_for, make_job
