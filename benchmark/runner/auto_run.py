@@ -148,22 +148,22 @@ class AutoRun(Run):
         """Return the finalists, the best first."""
         leader = screening.leading_value()
         chosen = self._networks(screening)
-        if screening.ranking:
-            best = screening.ranking[0]
-            spare = screening.probe_budget() - race.cost_of(best, screening.finishing_costs(best))
-            if spare >= 0 or not chosen or race.is_within_reach(screening.probes[best].value, leader):
-                alone = sorted(
-                    ((name,) for name in best if len(best) > 1), key=lambda each: screening.probes[each].loss
-                )
-                others = alone[:2][
-                    : int(max(0, spare + 0.1 * self.costs.available()) // SPARE_FOR_ALTERNATIVE)
-                ]
-                chosen += [
-                    (each, self._probe(screening, each), screening.probes[each].value)
-                    for each in (best, *others)
-                ]
-                if self.problem.is_fold:
-                    chosen = [each for each in chosen if each[0] not in others]
+        if not screening.ranking:
+            return chosen
+        best = screening.ranking[0]
+        value = screening.probes[best].value
+        spare = screening.probe_budget() - race.cost_of(best, screening.finishing_costs(best))
+        probes = []
+        if race.is_within_reach(value, leader):
+            alone = [(name,) for name in best if len(best) > 1 and not self.problem.is_fold]
+            affordable = int(max(0, spare + 0.1 * self.costs.available()) // SPARE_FOR_ALTERNATIVE)
+            probes = [
+                best,
+                *sorted(alone, key=lambda each: screening.probes[each].loss)[: min(2, affordable)],
+            ]
+        elif not chosen or (spare >= 0 and not race.is_hopeless(value, leader)):
+            probes = [best]
+        chosen += [(each, self._probe(screening, each), screening.probes[each].value) for each in probes]
         return sorted(chosen, key=lambda each: -each[2])
 
     def _networks(self, screening: ScreeningRun) -> list[Finalist]:

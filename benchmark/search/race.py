@@ -68,6 +68,11 @@ def is_within_reach(value: float, leader: float) -> bool:
     return 1 - value <= WITHIN_REACH * (1 - leader) + 0.01
 
 
+def is_hopeless(value: float, leader: float) -> bool:
+    """Return whether a candidate is too far behind for chance to explain it, or for an ensemble to use it."""
+    return 1 - value > 2 * (1 - leader) + 0.05
+
+
 def length_factor(training_seconds: float, available: float) -> float:
     """Return how much longer than their recipes the networks can train, and still have two seeds each."""
     return next((factor for factor in (2, 1.5) if TRAININGS * factor * training_seconds <= available), 1)
