@@ -65,7 +65,7 @@ def _with_fewer_trainings(run: EntryRun, budget: Budget, is_free: bool) -> Budge
     if budget.trials > least:
         fewer = budget.trials * 9 // 10
         return budget.model_copy(update={"trials": max(least, fewer if fewer > 1 else 0)})
-    if budget.seeds > 1:
+    if budget.seeds > max(1, len(run.finals())):
         return budget.model_copy(update={"seeds": budget.seeds - 1})
     return (
         budget.model_copy(update={"refit": False})
