@@ -20,7 +20,8 @@ def is_deep(image: Image.Image) -> bool:
 
 def orientation_of(image: Image.Image) -> int:
     image.load()  # first, because the TIFF reader turns the picture itself and then drops the tag
-    return int(found) if (found := image.getexif().get(ExifTags.Base.Orientation)) in range(2, 9) else 1
+    found = image.getexif().get(ExifTags.Base.Orientation, 1)
+    return int(found) if found in range(2, 9) else 1
 
 
 def turned(image: Image.Image, orientation: int) -> Image.Image:

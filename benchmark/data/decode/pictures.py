@@ -47,7 +47,7 @@ _SMALL_FILE_BYTES = 1 << 20
 _KEPT_PIXELS = 512 * 512
 
 # The C library keeps freed blocks of up to 32 MB for each thread, but hands larger ones back to the system.
-Image.core.set_block_size(64 << 20)
+Image.core.set_block_size(64 << 20)  # type: ignore[attr-defined]
 
 # MAX_PIXELS takes the place of the first, and the others are about metadata that training does not need.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)

@@ -6,6 +6,7 @@ Calling the codec directly gives the same pixels.
 
 import re
 import struct
+from collections.abc import Callable
 
 import imagecodecs
 import numpy as np
@@ -27,6 +28,7 @@ _WEBP = re.compile(rb"RIFF.{4}WEBPVP8L.{4}\x2f(.{4})", re.DOTALL)
 
 def decode_plain(content: bytes, below_side: float) -> NDArray[np.uint8] | None:
     """Return the pixels, or None unless this is such a file and its shorter side is under `below_side`."""
+    decoder: Callable[[bytes], NDArray[np.uint8]]
     if (header := _JPEG.match(content)) and content.endswith(b"\xff\xd9"):
         sides, decoder = struct.unpack(">HH", header[1]), imagecodecs.jpeg8_decode
     elif (header := _PNG.match(content)) and len(content) == _PNG_FRAMING_BYTES + int.from_bytes(header[2]):

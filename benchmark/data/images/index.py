@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from benchmark import cache
 from benchmark.api.datasets import ImageSource
 from benchmark.data.decode.limits import OversizedImage, UnreadableImage, UnsupportedImage
-from benchmark.data.decode.pictures import load
+from benchmark.data.decode.pictures import PixelFormat, load
 from benchmark.data.parallel import mapped
 from benchmark.data.readers.sources import CheckedSample, signature
 from benchmark.data.splits.similarity import THUMBNAIL_BYTES, thumbnail
@@ -161,7 +161,7 @@ def bytes_of(image: ImageSource) -> int:
     return len(image) if isinstance(image, bytes) else np.asarray(image).nbytes
 
 
-def _examine(sample: CheckedSample, pixel_format: dict[str, object], thumbnails: bool) -> _NewImage | str:
+def _examine(sample: CheckedSample, pixel_format: PixelFormat, thumbnails: bool) -> _NewImage | str:
     try:
         picture = load(sample.image, 0, pixel_format)
     except OversizedImage as error:

@@ -93,7 +93,8 @@ def _earlier_uses(
             thumbnails = load_thumbnails(results, saved)
         except StoreError:
             thumbnails = None  # the images themselves are still known by their ids
-        use = _EarlierUse(*counterparts(manifest, saved, thumbnails, ~tested, tested), cross_validated=folds)
+        was_trained, was_tested = counterparts(manifest, saved, thumbnails, ~tested, tested)
+        use = _EarlierUse(was_trained, was_tested, folds)
         if use.trained.any() or use.tested.any():
             yield use
     unrecorded = {entry.test_set: entry for entry in entries if entry.data and not entry.data.splits}

@@ -107,7 +107,10 @@ def _are_designs(clusters: Integers, classes: Integers) -> NDArray[np.bool_]:
     known, kinds = classes >= 0, max(classes.max(), 0) + 1
     cells, counts = np.unique(clusters[known] * kinds + classes[known], return_counts=True)
     shares = counts / np.bincount(classes[known])[cells % kinds]
-    commonest, share = (_by_cluster(np.fmax, cells // kinds, of, len(clusters), 0) for of in (counts, shares))
+    commonest, share = (
+        _by_cluster(np.fmax, cells // kinds, values.astype(np.float32), len(clusters), 0)
+        for values in (counts, shares)
+    )
     sizes = np.bincount(clusters[known], minlength=len(clusters))
     mixed = sizes - commonest >= np.maximum(3, sizes / 20)
     return np.asarray((sizes > _LARGE_CLUSTER) & (mixed | (share > 0.5)))
