@@ -15,6 +15,7 @@ from benchmark.authoring.findings import Finding, attempt
 from benchmark.errors import PluginError
 from benchmark.planning.entry_spec import EntrySpec
 from benchmark.training.networks import FromPixels, placed
+from benchmark.training.optim.losses import TrainingLoss
 from benchmark.training.saved import load_weights, save_weights
 from benchmark.training.seeds import Stream, reseed
 from benchmark.training.stepper import Stepper, check_outputs
@@ -102,11 +103,14 @@ class _Subject:
             )
 
     def trains(self) -> None:
-        network = self._network().train()
+        network = self._network()
         stepper = Stepper(network, self.recipe, CPU, None)
         labels = torch.arange(IMAGES) % self.spec.problem.task.classes
+        images = _images(IMAGES, self.sizes[0])
+        stepper.prepare(TrainingLoss(self.recipe, self.spec.problem.search_target, labels), images)
+        stepper.train()
         before = [parameter.detach().clone() for parameter in network.parameters()]
-        loss, _ = stepper.accumulate(_images(IMAGES, self.sizes[0]), labels, self.recipe.phases[0])
+        loss, _ = stepper.accumulate(images, labels, self.recipe.phases[0])
         stepper.update(1)
         if not (loss.isfinite() and all(parameter.isfinite().all() for parameter in network.parameters())):
             raise PluginError("After one step, the loss or the weights are not finite.")

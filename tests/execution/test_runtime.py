@@ -133,7 +133,7 @@ def test_an_unknown_logger_and_a_missing_extra_are_refused(tmp_path, monkeypatch
     with pytest.raises(BenchError, match="Did you mean 'tensorboard'"):
         make_loggers(["tensorbord"], tmp_path)
     monkeypatch.setitem(sys.modules, "mlflow", None)
-    with pytest.raises(BenchError, match=r"bench\[mlflow\]"):
+    with pytest.raises(BenchError, match=r"needs an extra.*\[mlflow\]"):
         make_loggers(["mlflow"], tmp_path)
 
 

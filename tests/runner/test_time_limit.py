@@ -18,7 +18,7 @@ LONG = {"recipe": {"epochs": 30}}
         ("900s", (20, 3, True, 30)),
         ("80s", ("fewer", 3, True, 30)),
         ("40s", (0, 1, True, 30)),
-        ("14s", (0, 1, False, "fewer")),
+        ("10s", (0, 1, False, "fewer")),
     ],
 )
 def test_a_limit_cuts_trials_then_seeds_then_refitting_then_epochs(simulation, limit, expected):

@@ -99,7 +99,7 @@ class Simulation(Observer, contextlib.AbstractContextManager):
                 running[job] = 0.0
             if not running:
                 return
-            slowdown = self.slowdown(self.elapsed)
+            slowdown = self.slowdown(self.elapsed) / (allocation.lone_speed if len(running) == 1 else 1)
             step = min(0.5, *((1 - done) * self._seconds(job) * slowdown for job, done in running.items()))
             self.now += step
             for job in list(running):
