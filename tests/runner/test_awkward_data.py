@@ -24,7 +24,9 @@ def test_imbalanced_grey_oblong_images_with_a_tiny_class_and_a_class_only_in_tes
     assert bench.entry("small-cnn").objective == "balanced_accuracy"
     assert (row["test_images"], row["top3"], row["top5"]) == (30, None, None)
     assert (row["accuracy"], row["balanced_accuracy"]) == (27 / 30, 2 / 3)
-    assert all(word in output.stdout for word in ("Balanced", "baseline: 33.3", "unseen"))
+    assert all(word in output.stdout for word in ("Balanced", "baseline: 33.3"))
+    assert "not in train" in output.stdout + output.stderr
+    assert "unseen" in bench("leaderboard", "--full").stdout
     predicted = json.loads(bench("predict", row["id"], "photos/test/light", "--format", "json").stdout)
     assert [image["label"] for image in predicted] == ["light"] * 6
 
