@@ -53,7 +53,7 @@ class PlainDisplay(Observer):
             doing = "; ".join(
                 f"{standing.label}: {standing.doing}" for standing in standings if standing.doing
             )
-            self.say(f"{doing}. About {duration(seconds_left)} left.")
+            self.say(f"{doing or 'Working'}. About {duration(seconds_left)} left.")
 
 
 class LiveDisplay(PlainDisplay):

@@ -53,7 +53,8 @@ def recommend_among(located: Sequence[tuple[Results, Entry]]) -> Recommendation:
         nearest = min(usable, key=lambda entry: excess[entry.id])
         return Recommendation(nearest, f"No model is{within}.", False)
     if len(allowed) == 1:
-        return Recommendation(allowed[0], f"It is the only finished model{within}.")
+        kind = "finalist of the screening" if allowed[0].screening else "model"
+        return Recommendation(allowed[0], f"It is the only finished {kind}{within}.")
     comparer = HeldOutComparer(folders, allowed, newest=usable[-1])
     objective = metric_name(usable[-1].objective)
     if not comparer.has_outputs:

@@ -153,7 +153,11 @@ def logarithmic(axes: Axes, low: float, high: float) -> None:
     ticks = next((each for each in inside if len(each) >= 3), inside[-1])
     axes.set_xscale("log")
     axes.set_xlim(low, high)
-    axes.set_xticks(ticks[:: ceil(len(ticks) / 5)])
+    ticks = ticks[:: ceil(len(ticks) / 5)]
+    # Evenly spaced values crowd together at the right, where their labels would touch.
+    if len(ticks) > 3 and np.log(ticks[-1] / ticks[-2]) < np.log(high / low) / 5:
+        ticks = np.delete(ticks, -2)
+    axes.set_xticks(ticks)
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.6g}"))
     axes.xaxis.set_minor_locator(NullLocator())
 

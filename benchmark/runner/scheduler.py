@@ -156,7 +156,11 @@ class Scheduler:
         shown = dict.fromkeys(
             [*self.entries, *(source for source in self.sources if not isinstance(source, EntryRun))]
         )
-        return [standing_of(source, [(h.job, h.done) for h in self._running_for(source)]) for source in shown]
+        running: dict[JobSource, list[tuple[Job, float]]] = {}
+        for handle in self.running.values():
+            owner = handle.source.stands_in_for if isinstance(handle.source, EntryRun) else None
+            running.setdefault(owner or handle.source, []).append((handle.job, handle.done))
+        return [standing_of(source, running.get(source, [])) for source in shown]
 
     def seconds_left(self) -> float:
         if any(not isinstance(source, EntryRun) for source in self.sources):  # A screening has yet to choose.
