@@ -24,8 +24,9 @@ DROP = """([target, name, content]) => {
     document.querySelector(target).dispatchEvent(drop);
 }"""
 HOLD_AN_UPLOAD = """
-import pathlib, time
+import pathlib, signal, time
 from benchmark.inference.uploads import upload_folder
+signal.signal(signal.SIGHUP, signal.SIG_DFL)  # Under nohup it would be ignored.
 with upload_folder() as folder:
     pathlib.Path(folder, "upload.png").touch()
     print(folder, flush=True)
