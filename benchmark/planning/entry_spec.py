@@ -11,7 +11,7 @@ from benchmark.api import Dimension, Task
 from benchmark.api.recipe import merged, nested
 from benchmark.data.dataset import Dataset
 from benchmark.errors import BenchError, suggest
-from benchmark.jobs.work import REVISION
+from benchmark.jobs.work import REVISION, Indices, LabelledRows
 from benchmark.metrics.targets import Target
 from benchmark.planning.model import Model, resolve_model
 from benchmark.registry import local_class, local_file
@@ -56,6 +56,12 @@ class Problem:
     def search_target(self) -> Target:
         """The target that trials are scored for. Most objectives ignore the positive classes."""
         return self.target if self.objective in RANKING_OBJECTIVES else Target(self.dataset.multi_label)
+
+    def labelled(self, indices: Indices) -> LabelledRows:
+        """Return these rows of the dataset with their labels, for a job."""
+        data, labels = self.dataset, self.dataset.labels[indices]
+        # A validation class that train lacks can only be wrong, whichever number it has.
+        return LabelledRows(indices, labels if data.multi_label else labels.clip(max=len(data.classes)))
 
 
 @dataclass(frozen=True, kw_only=True)

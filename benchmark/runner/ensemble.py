@@ -35,13 +35,18 @@ def ensemble_row(problem: Problem, entries: Sequence[Entry], results: Results) -
         [each["logits"][np.intersect1d(each["index"], rows, return_indices=True)[1]] for each in outputs]
     )
     labels, groups = problem.dataset.labels[rows], problem.dataset.groups[rows]
+    weights, folds = (
+        choose_weights(problem, logits, labels),
+        np.unique(groups, return_inverse=True)[1] % FOLDS,
+    )
+    if weights.max() == 1 or not folds.any():
+        return None
     # The ensemble is judged with weights chosen on the other images, or it would always seem to win.
-    combined, folds = np.empty_like(logits[0]), np.unique(groups, return_inverse=True)[1] % FOLDS
-    for is_held_out in (folds == fold for fold in np.unique(folds) if folds.any()):
+    combined = np.empty_like(logits[0])
+    for is_held_out in (folds == fold for fold in np.unique(folds)):
         own = choose_weights(problem, logits[:, ~is_held_out], labels[~is_held_out])
         combined[is_held_out] = np.tensordot(own, logits[:, is_held_out], 1)
-    weights = choose_weights(problem, logits, labels)
-    if not (folds.any() and weights.max() < 1 and _wins(problem, combined, logits, labels)):
+    if not _wins(problem, combined, logits, labels):
         return None
     members = sorted(
         ((w, entry) for w, entry in zip(weights.tolist(), entries, strict=True) if w), key=lambda m: m[0]

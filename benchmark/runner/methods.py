@@ -7,7 +7,6 @@ from importlib.util import find_spec
 from typing import Any
 
 from benchmark import cache
-from benchmark.data.dataset import Split
 from benchmark.data.splits.split import assign_folds
 from benchmark.errors import DataError
 from benchmark.jobs.job import Job, JobResult, Speed, make_job
@@ -18,7 +17,6 @@ from benchmark.jobs.work import (
     FitNetwork,
     Indices,
     Input,
-    LabelledRows,
     Measure,
     TimeModel,
 )
@@ -71,18 +69,12 @@ class FitMethod(ABC):
         """What the features of the training images cost, whenever they were extracted."""
         return 0
 
-    def rows(self, split: Split) -> LabelledRows:
-        # A validation class that train lacks can only be wrong, whichever number it has.
-        labels = (
-            split.labels if split.dataset.multi_label else split.labels.clip(max=len(split.dataset.classes))
-        )
-        return LabelledRows(split.indices, labels)
-
     def fit_fields(self, refit: bool = False) -> dict[str, Any]:
         """Return the fields that every `Fit` has. With `refit`, the validation images are trained on too."""
-        train, validation = self.rows(self.problem.dataset.train), self.rows(self.problem.dataset.validation)
+        problem, dataset = self.problem, self.problem.dataset
+        train, validation = (problem.labelled(split.indices) for split in (dataset.train, dataset.validation))
         return {
-            "target": self.problem.search_target,
+            "target": problem.search_target,
             "train": train + validation if refit else train,
             "validation": None if refit else validation,
         }

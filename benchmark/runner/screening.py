@@ -12,7 +12,7 @@ import numpy as np
 
 from benchmark.errors import BenchError, describe_with_location
 from benchmark.jobs.job import Job, JobResult, RidgeScore, make_job
-from benchmark.jobs.work import LabelledRows, Screen
+from benchmark.jobs.work import Screen
 from benchmark.planning.candidates import Offer
 from benchmark.planning.entry_spec import Problem
 from benchmark.runner.interfaces import JobSource
@@ -247,17 +247,14 @@ class ScreeningRun(JobSource):
         combinations = [
             each for each in race.affordable_combinations(costs, self.probe_budget()) if self._may_join(each)
         ]
-        labels, groups = problem.dataset.labels[indices], problem.dataset.groups[indices]
         work = Screen(
             backbones=tuple(
                 self.features.files(self.offers[name].model, ["train"], self._covering(images))[0]
                 for name in names
             ),
             combinations=tuple(tuple(map(names.index, each)) for each in combinations),
-            rows=LabelledRows(
-                indices, labels if labels.ndim == 2 else labels.clip(max=len(problem.dataset.classes))
-            ),
-            groups=groups,
+            rows=problem.labelled(indices),
+            groups=problem.dataset.groups[indices],
             target=problem.search_target,
             objective=problem.objective,
         )
