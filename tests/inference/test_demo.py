@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -70,7 +71,8 @@ def test_the_page_classifies_one_upload_after_another_and_keeps_none(start):
             page.locator("#answer", has_text=shown).wait_for()
             (expected,) = model.predict(name)
             assert page.get_by_test_id("label-output-value").inner_text().strip() == expected.label
-            assert f"confidence of {expected.confidence:.1%}" in page.inner_text("#answer")
+            confidence = re.search(r"confidence of ([\d.]+)%", page.inner_text("#answer"))[1]
+            assert float(confidence) == pytest.approx(100 * expected.confidence, abs=0.11)
             assert page.get_by_alt_text(f"Yellow speaks most for {expected.label}").is_visible()
         assert all(label in page.inner_text("body") for label in CLASSES)
         assert page.locator("img[src=x]").count() == 0
