@@ -12,6 +12,12 @@ def plural(number: float, noun: str) -> str:
     return f"{number:,.10g} {noun}{ending}"
 
 
+def some(names: Iterable[str], most: int = 5) -> str:
+    """List the first few names for a message, and count the others."""
+    listed = list(names)
+    return ", ".join(listed[:most]) + (f" and {len(listed) - most:,} more" if len(listed) > most else "")
+
+
 def key_values(texts: Iterable[str], option: str, example: str) -> dict[str, str]:
     """Split the `KEY=VALUE` arguments of a command-line option."""
     pairs = {}

@@ -7,11 +7,10 @@ from typing import Any
 
 from benchmark.authoring.findings import Finding, attempt
 from benchmark.data.dataset import Dataset, open_dataset
-from benchmark.data.labels import some
 from benchmark.data.parallel import silent
 from benchmark.data.readers.sources import find_source, signature
 from benchmark.errors import PluginError
-from benchmark.text import plural
+from benchmark.text import plural, some
 
 STRAY_COPIES = 0.005
 """The share of held-out images that may have a copy in another split. Published datasets have a few."""

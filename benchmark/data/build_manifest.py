@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmark.data.images.index import Facts, Index
-from benchmark.data.labels import SPLITS, SplitName, in_order, some
+from benchmark.data.labels import SPLITS, SplitName, in_order
 from benchmark.data.manifest import (
     TEST,
     TRAIN,
@@ -25,7 +25,7 @@ from benchmark.data.splits.audit import refuse_many_skipped
 from benchmark.data.splits.groups import connected, equal_pairs
 from benchmark.data.splits.near_duplicates import SMALLEST_SIDE, find_near_duplicates
 from benchmark.data.splits.split import carve_splits
-from benchmark.text import plural
+from benchmark.text import plural, some
 
 
 class _ImageRow(NamedTuple):

@@ -110,9 +110,3 @@ def likeness(label: str) -> str:
 def in_order(names: Iterable[str]) -> list[str]:
     """Sort names so that 2 comes before 10."""
     return sorted(names, key=lambda name: (re.sub(r"[0-9]+", lambda run: run[0].zfill(20), name), name))
-
-
-def some(names: Iterable[str], most: int = 5) -> str:
-    """List the first few names for a message, and count the others."""
-    listed = list(names)
-    return ", ".join(listed[:most]) + (f" and {len(listed) - most:,} more" if len(listed) > most else "")

@@ -17,7 +17,7 @@ from benchmark.inference.inline_images import data_url
 from benchmark.inference.predictions import Prediction
 from benchmark.inference.uploads import upload_folder
 from benchmark.tables import one_line
-from benchmark.text import plural
+from benchmark.text import plural, some
 from benchmark.units import percent
 
 HOST = "127.0.0.1"
@@ -78,11 +78,10 @@ def serve(classifier: Classifier, port: int | None, ready: Callable[[str], None]
 def introduction(classifier: Classifier) -> str:
     """Say what the page is for, and which classes the model knows."""
     entry, classes = classifier.entry, classifier.classes
-    more = f" and {len(classes) - CLASSES_NAMED:,} more" if len(classes) > CLASSES_NAMED else ""
     task = "gives it any number of" if classifier.target.multi_label else "puts it in one of"
     return (
         f"Drop a picture on this page to try {entry.model}, which was trained on {entry.dataset}. The model "
-        f"{task} {plural(len(classes), 'class')}: {', '.join(classes[:CLASSES_NAMED])}{more}. "
+        f"{task} {plural(len(classes), 'class')}: {some(classes, CLASSES_NAMED)}. "
         "The picture stays on this machine, and is deleted once it has been read."
     )
 

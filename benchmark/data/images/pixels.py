@@ -13,12 +13,12 @@ from benchmark import cache
 from benchmark.data.decode.limits import UnreadableImage, UnsupportedImage
 from benchmark.data.decode.pictures import PixelFormat, fit, load, reduced, reduction, side_needed
 from benchmark.data.images.index import Index, bytes_of
-from benchmark.data.labels import some
 from benchmark.data.manifest import Manifest, id_list
 from benchmark.data.parallel import Progress, mapped
 from benchmark.data.readers.sources import CheckedSample, Source
 from benchmark.errors import DataError
 from benchmark.folders import replacing
+from benchmark.text import some
 
 Resized = tuple[bytes, NDArray[np.uint8]]
 """An image's id, and its pixels."""

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchmark.api.datasets import Column, Sample
-from benchmark.data.labels import Label, SplitName, parse_split, some, split_named, words
+from benchmark.data.labels import Label, SplitName, parse_split, split_named, words
 from benchmark.data.parallel import Progress
 from benchmark.data.readers.archives import unpacked
 from benchmark.data.readers.column_names import usual_part
@@ -17,6 +17,7 @@ from benchmark.data.readers.label_cells import UNLABELLED
 from benchmark.data.readers.layout import Answer, Layout, Reading, UnclearLayoutError, excluding
 from benchmark.data.readers.text_table import as_cell
 from benchmark.errors import DataError
+from benchmark.text import some
 
 _NAME_LISTS = (["classes"], ["class", "names"], ["label", "names"], ["target", "names"], ["names"])
 

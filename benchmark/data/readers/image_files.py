@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmark.api.datasets import Sample
 from benchmark.data.files import Tree, is_clutter, is_image, read_tree
-from benchmark.data.labels import SPLITS, clean_label, likeness, parse_split, some, split_named
+from benchmark.data.labels import SPLITS, clean_label, likeness, parse_split, split_named
 from benchmark.data.readers.class_folders import innermost_wrapper, read_class_folders
 from benchmark.data.readers.columns import LABEL_PARTS
 from benchmark.data.readers.label_cells import is_unlabelled_folder
@@ -39,6 +39,7 @@ from benchmark.data.readers.table_files import read_tables
 from benchmark.data.readers.table_search import find_listings
 from benchmark.errors import DataError
 from benchmark.folders import cache_folder
+from benchmark.text import some
 
 EXPECTED = (
     "bench reads a folder for each class (photos/cat/1.jpg, or photos/train/cat/1.jpg), a table of images "

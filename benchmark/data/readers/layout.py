@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from benchmark.api.datasets import Column, Sample
-from benchmark.data.labels import Label, SplitName, clean, some
+from benchmark.data.labels import Label, SplitName, clean
 from benchmark.errors import DataError
-from benchmark.text import plural
+from benchmark.text import plural, some
 
 T = TypeVar("T")
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmark.data.files import Tree, file_name, read_tree
-from benchmark.data.labels import clean, some, split_mentioned
+from benchmark.data.labels import clean, split_mentioned
 from benchmark.data.parallel import Progress
 from benchmark.data.readers.archives import ARCHIVE_SUFFIXES, UNREADABLE, archive_stem, unpacked
 from benchmark.data.readers.arrays import read_arrays
@@ -14,6 +14,7 @@ from benchmark.data.readers.non_samples import without_illustrations
 from benchmark.data.readers.parquet import embedded_images, read_parquet
 from benchmark.data.readers.table_files import TABLE_SUFFIXES
 from benchmark.errors import DataError
+from benchmark.text import some
 
 MAX_NESTED_ARCHIVES = 2
 

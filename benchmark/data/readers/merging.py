@@ -10,11 +10,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import combinations
 from typing import TypeVar
 
-from benchmark.data.labels import Label, clean_label, in_order, likeness, some
+from benchmark.data.labels import Label, clean_label, in_order, likeness
 from benchmark.data.readers.columns import LABEL_PARTS, LabelColumn, RowSplit, labels_of
 from benchmark.data.readers.label_cells import UNLABELLED
 from benchmark.data.readers.layout import Answer, ImageFile, Reading, UnclearLayoutError, excluding
 from benchmark.data.readers.listings import ImageListing
+from benchmark.text import some
 
 T = TypeVar("T")
 NEARLY_ALL = 0.9

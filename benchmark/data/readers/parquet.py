@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from benchmark.api.datasets import Column, ImageSource, Sample
-from benchmark.data.labels import SplitName, assign_splits, some, split_mentioned
+from benchmark.data.labels import SplitName, assign_splits, split_mentioned
 from benchmark.data.readers.column_names import PLAIN_NAMES, plain
 from benchmark.data.readers.columns import LABEL_PARTS, LabelColumn, TableColumns, labels_of
 from benchmark.data.readers.label_cells import UNLABELLED
@@ -17,6 +17,7 @@ from benchmark.data.readers.layout import Answer, ImageFile, Layout, Reading, Un
 from benchmark.data.readers.parquet_tables import class_names, features_of, holds_bytes, opened, read_columns
 from benchmark.data.readers.path_labels import apply_pattern, gives_labels
 from benchmark.errors import DataError, suggest
+from benchmark.text import some
 
 _BATCH_BYTES = 32 << 20
 _SHARD_NUMBER = re.compile(r"-\d+-of-\d+.*")

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmark.data.files import Tree, file_name, file_stem
-from benchmark.data.labels import Label, clean, parse_split, some, split_mentioned
+from benchmark.data.labels import Label, clean, parse_split, split_mentioned
 from benchmark.data.readers.column_names import usual_part
 from benchmark.data.readers.columns import find_columns
 from benchmark.data.readers.layout import Answer, Reading, UnclearLayoutError, excluding
@@ -15,6 +15,7 @@ from benchmark.data.readers.locator import Locator
 from benchmark.data.readers.table_files import TABLE_SUFFIXES, read_tables
 from benchmark.data.readers.text_table import TextTable, has_image_suffix
 from benchmark.errors import DataError
+from benchmark.text import some
 
 _UNREAD_SUFFIXES = (".xls", ".ods", ".mat", ".pkl", ".npy", ".xml", ".yaml", ".yml", ".arrow")
 _ALWAYS_TABLES = (".csv", ".tsv", ".xlsx", ".jsonl", ".parquet")

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from benchmark.data.labels import SPLITS, in_order, likeness, some
+from benchmark.data.labels import SPLITS, in_order, likeness
 from benchmark.data.manifest import TEST, TRAIN, VALIDATION, Assignment, Manifest, class_counts, id_keys
 from benchmark.data.splits.groups import members_of_repeated
 from benchmark.errors import DataError
-from benchmark.text import plural
+from benchmark.text import plural, some
 
 FEW_TEST_IMAGES = 5
 

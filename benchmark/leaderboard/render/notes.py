@@ -10,7 +10,7 @@ from benchmark.leaderboard.row import BoardRow
 from benchmark.leaderboard.stats.uncertainty import assumed_deviation
 from benchmark.leaderboard.table import BoardTable
 from benchmark.leaderboard.verdict import hidden_by_seeds
-from benchmark.text import plural
+from benchmark.text import plural, some
 from benchmark.units import METRIC_NAMES, metric_name, percent
 
 MOST_NAMED = 8
@@ -56,7 +56,7 @@ def table_notes(table: BoardTable, names: Sequence[str], full: bool) -> list[str
             if table.metric != "accuracy" and not eval_set.multi_label:
                 notes[-1] += f" Its top-1: {percent(eval_set.scorer('accuracy').majority_score())}."
         if full and (small := eval_set.small_classes):
-            notes.append(f"Under {FEW_IMAGES} test images, too few to judge: {_some(small)}.")
+            notes.append(f"Under {FEW_IMAGES} test images, too few to judge: {some(small, MOST_NAMED)}.")
         if len(table.hardware) > 1:
             notes.append(f"Times are from different hardware: {'; '.join(table.hardware)}.")
         elif full:
@@ -118,7 +118,7 @@ def _latency_note(rows: list[BoardRow]) -> str:
         where = plural(row.facts["latency_threads"], "thread") if on_cpu else "the GPU"
         ways[f"{RUNTIMES[row.facts['latency_runtime']]} on {where}"].append(row.label)
     usual, *others = sorted(ways, key=lambda way: -len(ways[way]))
-    exceptions = "".join(f"; {way} for {_some(list(dict.fromkeys(ways[way])))}" for way in others)
+    exceptions = "".join(f"; {way} for {some(dict.fromkeys(ways[way]), MOST_NAMED)}" for way in others)
     return f"Latency is for one image, in {usual}{exceptions}."
 
 
@@ -127,7 +127,3 @@ def _tie_note(table: BoardTable) -> list[str]:
     if best.facts["score"] - last.facts["score"] < SURPRISING_TIE or not (why := hidden_by_seeds(best, last)):
         return []
     return [f"{best.label} and {last.label} share a rank because {why}"]
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:MOST_NAMED]) + f" and {len(names) - MOST_NAMED} more" * (len(names) > MOST_NAMED)
