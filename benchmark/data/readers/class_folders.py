@@ -14,7 +14,6 @@ from benchmark.data.labels import (
     in_order,
     is_extra_split,
     parse_split,
-    some,
     split_mentioned,
     split_named,
     words,
@@ -22,6 +21,7 @@ from benchmark.data.labels import (
 from benchmark.data.readers.label_cells import is_unlabelled_folder
 from benchmark.data.readers.layout import Answer, ImageFile, Reading, UnclearLayoutError, excluding, spread
 from benchmark.data.readers.non_samples import IMAGE_FOLDER
+from benchmark.text import some
 
 _INNERMOST = "([^/]+)/[^/]+$"
 """The label pattern that takes each image's own folder as its class."""

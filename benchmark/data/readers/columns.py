@@ -13,7 +13,6 @@ from benchmark.data.labels import (
     Label,
     SplitName,
     likeness,
-    some,
     split_mentioned,
     split_named,
     words,
@@ -23,6 +22,7 @@ from benchmark.data.readers.label_cells import is_no_label, read_labels
 from benchmark.data.readers.layout import Answer, UnclearLayoutError, spread
 from benchmark.data.readers.text_table import TextTable
 from benchmark.errors import DataError, suggest
+from benchmark.text import some
 
 RowSplit: TypeAlias = SplitName | Literal["other"] | None
 """`other` is a part such as `test_ood`, in a column that also has `test` itself."""

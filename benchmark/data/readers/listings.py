@@ -11,7 +11,6 @@ from benchmark.data.labels import (
     SPLITS,
     SplitName,
     parse_split,
-    some,
     split_mentioned,
     split_named,
     words,
@@ -22,6 +21,7 @@ from benchmark.data.readers.layout import Answer, Reading, UnclearLayoutError, s
 from benchmark.data.readers.locator import EXAMPLES, Locator, SeveralFoldersError
 from benchmark.data.readers.text_table import TextTable, has_image_suffix
 from benchmark.errors import DataError, suggest
+from benchmark.text import some
 
 _OTHER_IMAGES = re.compile(r"mask|seg|url|thumb", re.IGNORECASE)
 

@@ -9,12 +9,12 @@ from benchmark.data.labels import (
     assign_splits,
     clean,
     is_extra_split,
-    some,
     split_mentioned,
     split_named,
 )
 from benchmark.data.readers.layout import Answer, ImageFile, Reading
 from benchmark.errors import DataError
+from benchmark.text import some
 
 EXTRA_SPLIT = "a further held-out set beside the splits"
 
