@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from benchmark.errors import PluginError
 from benchmark.jobs.feature_files import read_features, read_info
-from benchmark.jobs.fitting import Fitter
+from benchmark.jobs.fit_loop import LoopFitter
 from benchmark.jobs.job import HeldOut, JobResult
 from benchmark.jobs.work import FitHead, Indices, Input, LabelledRows
 from benchmark.store.keys import key_of
@@ -65,7 +65,7 @@ def release_features() -> None:
     _latest.clear()
 
 
-class HeadFitter(Fitter[FitHead]):
+class HeadFitter(LoopFitter[FitHead]):
     def make_loop(self, fold: int | None = None) -> Loop:
         """With a `fold`, that part of the training images is held out in place of the validation images."""
         work, context, recipe, data = self.work, self.context, self.recipe, self._data

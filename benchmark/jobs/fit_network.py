@@ -7,7 +7,7 @@ from torch import nn
 
 from benchmark.api import ModelPlugin
 from benchmark.errors import PluginError
-from benchmark.jobs.fitting import Fitter
+from benchmark.jobs.fit_loop import LoopFitter
 from benchmark.jobs.job import JobResult
 from benchmark.jobs.work import FitNetwork, Indices, LabelledRows
 from benchmark.training.cost import count_parameters
@@ -25,7 +25,7 @@ SAMPLE_PIXELS = 2**20
 PROBE_PENALTY = 0.5
 
 
-class NetworkFitter(Fitter[FitNetwork]):
+class NetworkFitter(LoopFitter[FitNetwork]):
     def make_loop(self) -> Loop:
         work, context, recipe = self.work, self.context, self.recipe
         reseed(work.seed, Stream.SETUP)

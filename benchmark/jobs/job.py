@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from benchmark.jobs.work import Fit, Indices, Input, Measure, Work
+from benchmark.jobs.work import Indices, Input, Measure, Train, Work
 from benchmark.store.records import Cost, Scores, Training
 
 __all__ = ["Input", "Job", "JobResult", "SearchTrial"]
@@ -57,7 +57,9 @@ class Job:
     def batch_size(self) -> int:
         work = self.work.fit if isinstance(self.work, Measure) else self.work
         return (
-            min(work.model.recipe.batch_size, len(work.train)) if isinstance(work, Fit) else USUAL_BATCH_SIZE
+            min(work.model.recipe.batch_size, len(work.train))
+            if isinstance(work, Train)
+            else USUAL_BATCH_SIZE
         )
 
 
@@ -151,6 +153,7 @@ class JobResult:
     latency: Latency | None = None
     training: Training | None = None
     held_out: HeldOut | None = None
+    member_weights: list[float] = field(default_factory=list)
     parameters: int | None = None
     train: Scores | None = None
     test: Floats | None = None

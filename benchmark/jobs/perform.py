@@ -13,8 +13,8 @@ from benchmark.errors import describe_with_location
 from benchmark.jobs.context import JobContext, UnusableError, release_backbones
 from benchmark.jobs.features import extract_features
 from benchmark.jobs.fit_head import HeadFitter, release_features
+from benchmark.jobs.fit_loop import LoopFitter
 from benchmark.jobs.fit_network import NetworkFitter
-from benchmark.jobs.fitting import Fitter
 from benchmark.jobs.job import Job, JobResult
 from benchmark.jobs.latency import export_onnx, time_model
 from benchmark.jobs.screen import screen
@@ -22,12 +22,12 @@ from benchmark.jobs.timing import measure
 from benchmark.jobs.work import (
     ExportOnnx,
     Extract,
-    Fit,
     FitHead,
     FitNetwork,
     Measure,
     Screen,
     TimeModel,
+    Train,
     Work,
 )
 from benchmark.training.device import is_device_broken, is_out_of_memory
@@ -35,7 +35,7 @@ from benchmark.training.loaders import release_arrays
 from benchmark.training.loop import DivergedError
 from benchmark.training.monitor import Monitor
 
-FITTERS: dict[type[Fit], type[Fitter[Any]]] = {FitNetwork: NetworkFitter, FitHead: HeadFitter}
+FITTERS: dict[type[Train], type[LoopFitter[Any]]] = {FitNetwork: NetworkFitter, FitHead: HeadFitter}
 
 
 def perform(job: Job, files: dict[str, Path], device: torch.device, monitor: Monitor) -> JobResult:
@@ -61,7 +61,7 @@ def perform(job: Job, files: dict[str, Path], device: torch.device, monitor: Mon
     return result
 
 
-def make_fitter(work: Fit, context: JobContext) -> Fitter[Any]:
+def make_fitter(work: Train, context: JobContext) -> LoopFitter[Any]:
     return FITTERS[type(work)](work, context)
 
 
@@ -87,7 +87,7 @@ def _within_memory(job: Job, context: JobContext) -> JobResult:
 
 def _carry_out(work: Work, context: JobContext) -> JobResult:
     match work:
-        case Fit():
+        case Train():
             return make_fitter(work, context).run()
         case Measure():
             return JobResult(speed=measure(lambda: make_fitter(work.fit, context).make_loop(), context))

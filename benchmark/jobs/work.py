@@ -96,8 +96,25 @@ class BackboneFeatures:
 class Fit:
     """Fit a model, and return its logits for held-out images. Subclasses say how it is fitted."""
 
-    model: ModelSpec
     target: Target
+
+
+@dataclass(frozen=True, kw_only=True)
+class FitEnsemble(Fit):
+    """Weight finished models by their logits for the held-out images `rows`."""
+
+    members: NDArray[np.float32]
+    """The logits, as members × images × classes."""
+    rows: LabelledRows
+    groups: Indices
+    objective: Objective
+
+
+@dataclass(frozen=True, kw_only=True)
+class Train(Fit):
+    """Fit a model with the training loop."""
+
+    model: ModelSpec
     train: LabelledRows
     validation: LabelledRows | None
     seed: int = 0
@@ -110,14 +127,14 @@ class Fit:
 
 
 @dataclass(frozen=True, kw_only=True)
-class FitNetwork(Fit):
+class FitNetwork(Train):
     """Train the whole network on the images."""
 
     pixels: Input
 
 
 @dataclass(frozen=True, kw_only=True)
-class FitHead(Fit):
+class FitHead(Train):
     """Train a linear head on the cached features of one or more frozen backbones."""
 
     backbones: tuple[BackboneFeatures, ...]
@@ -129,7 +146,7 @@ class FitHead(Fit):
 class Measure:
     """Time a few steps of a fit, to estimate how long all of it would take."""
 
-    fit: Fit
+    fit: Train
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -164,4 +181,4 @@ class TimeModel:
     onnx: Input | None
 
 
-Work = Extract | Fit | Measure | Screen | ExportOnnx | TimeModel
+Work = Extract | Train | Measure | Screen | ExportOnnx | TimeModel

@@ -6,9 +6,10 @@ from functools import reduce
 
 import numpy as np
 
-from benchmark.jobs.job import Floats, HeldOut
+from benchmark.jobs.fit_ensemble import EnsembleFitter
+from benchmark.jobs.job import HeldOut
+from benchmark.jobs.work import FitEnsemble
 from benchmark.metrics.calibration import fit_temperature
-from benchmark.metrics.losses import mean_loss
 from benchmark.planning.entry_spec import Problem
 from benchmark.runner.predictions import ScoredImages, held_out_arrays
 from benchmark.runner.recorder import decision_of
@@ -17,11 +18,6 @@ from benchmark.store.records import Cost, Entry, Final, Member, TrainedModel, Tr
 from benchmark.store.results import Results
 
 NAME = "ensemble"
-FOLDS = 3
-ROUNDS = 5
-"""The weights are multiples of one over this at the finest, which limits how far they can overfit."""
-LEAST_GAIN = 0.02
-"""The share by which an ensemble must lower the log loss of its best member."""
 
 
 def ensemble_row(problem: Problem, entries: Sequence[Entry], results: Results) -> Entry | None:
@@ -34,49 +30,21 @@ def ensemble_row(problem: Problem, entries: Sequence[Entry], results: Results) -
     logits = np.stack(
         [each["logits"][np.intersect1d(each["index"], rows, return_indices=True)[1]] for each in outputs]
     )
-    labels, groups = problem.dataset.labels[rows], problem.dataset.groups[rows]
-    weights, folds = (
-        choose_weights(problem, logits, labels),
-        np.unique(groups, return_inverse=True)[1] % FOLDS,
+    work = FitEnsemble(
+        target=problem.search_target,
+        members=logits,
+        rows=problem.labelled(rows),
+        groups=problem.dataset.groups[rows],
+        objective=problem.objective,
     )
-    if weights.max() == 1 or not folds.any():
+    # This needs no images and must also happen once the time is up, so no worker is asked to do it.
+    result = EnsembleFitter(work).run()
+    if result.held_out is None:
         return None
-    # The ensemble is judged with weights chosen on the other images, or it would always seem to win.
-    combined = np.empty_like(logits[0])
-    for is_held_out in (folds == fold for fold in np.unique(folds)):
-        own = choose_weights(problem, logits[:, ~is_held_out], labels[~is_held_out])
-        combined[is_held_out] = np.tensordot(own, logits[:, is_held_out], 1)
-    if not _wins(problem, combined, logits, labels):
-        return None
-    members = sorted(
-        ((w, entry) for w, entry in zip(weights.tolist(), entries, strict=True) if w), key=lambda m: m[0]
-    )
-    return _write(problem, members, HeldOut(rows, combined), results)
-
-
-def choose_weights(problem: Problem, logits: Floats, labels: np.ndarray) -> np.ndarray:
-    """Add members (the layers of `logits`) one at a time, with repeats, by the log loss of their mean."""
-
-    def loss(counts: np.ndarray) -> float:
-        return _calibrated_loss(problem, np.tensordot(counts / counts.sum(), logits, 1), labels)
-
-    steps, history = np.eye(len(logits), dtype=np.float32), [np.zeros(len(logits), np.float32)]
-    for _ in range(ROUNDS):
-        history.append(min((history[-1] + step for step in steps), key=loss))
-    best = min(history[1:], key=loss)
-    return np.asarray(best / best.sum())
-
-
-def _wins(problem: Problem, combined: Floats, members: Floats, labels: np.ndarray) -> bool:
-    """Return whether the ensemble equals every member on the objective and clearly wins on log loss."""
-    values = [problem.search_target.value(each, labels, problem.objective) for each in (combined, *members)]
-    losses = [_calibrated_loss(problem, each, labels) for each in (combined, *members)]
-    return values[0] >= max(values) and losses[0] < (1 - LEAST_GAIN) * min(losses[1:])
-
-
-def _calibrated_loss(problem: Problem, logits: Floats, labels: np.ndarray) -> float:
-    target = problem.search_target
-    return mean_loss(target, logits / fit_temperature(target, logits, labels), labels, problem.objective)
+    members = [
+        (weight, entry) for weight, entry in zip(result.member_weights, entries, strict=True) if weight
+    ]
+    return _write(problem, sorted(members, key=lambda member: member[0]), result.held_out, results)
 
 
 def _combinable(entries: Sequence[Entry], results: Results) -> list[Entry]:

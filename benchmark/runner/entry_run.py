@@ -9,7 +9,7 @@ import numpy as np
 
 from benchmark.errors import DataError, StoreError, describe_with_location
 from benchmark.jobs.job import Job, JobResult, SearchTrial, make_job
-from benchmark.jobs.work import Fit, Measure, TimeModel
+from benchmark.jobs.work import Measure, TimeModel, Train
 from benchmark.planning.entry_spec import EntrySpec, Problem
 from benchmark.planning.model import Model
 from benchmark.runner.estimate import FitSize, Load, fit_seconds
@@ -285,7 +285,7 @@ class EntryRun(JobSource):
         )
 
     def _fit_job(
-        self, key: str, title: str, work: Fit, needs: Sequence[Job], snapshot_key: str, **more: Any
+        self, key: str, title: str, work: Train, needs: Sequence[Job], snapshot_key: str, **more: Any
     ) -> Job:
         snapshot = self.context.results.snapshot_path(self.records.key, snapshot_key)
         return make_job(key, work, title, needs=tuple(needs), snapshot=snapshot, **more)
@@ -301,7 +301,7 @@ class EntryRun(JobSource):
     def _record_finals(self) -> None:
         """Store the finals that have ended, once there are held-out logits to calibrate them on."""
         for job, result in list(self._uncalibrated):
-            assert isinstance(job.work, Fit)
+            assert isinstance(job.work, Train)
             held_out = result.held_out
             if held_out is None or self.method.trainings_per_trial > 1:
                 if not (trial := self.best_trial()):

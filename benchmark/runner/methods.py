@@ -12,13 +12,13 @@ from benchmark.errors import DataError
 from benchmark.jobs.job import Job, JobResult, Speed, make_job
 from benchmark.jobs.work import (
     ExportOnnx,
-    Fit,
     FitHead,
     FitNetwork,
     Indices,
     Input,
     Measure,
     TimeModel,
+    Train,
 )
 from benchmark.planning.entry_spec import Problem
 from benchmark.planning.features import Role
@@ -50,8 +50,8 @@ class FitMethod(ABC):
         """Return the jobs that have yet to be done before the speed is known."""
 
     @abstractmethod
-    def work(self, model: Model, **fit: Any) -> tuple[Fit, list[Job]]:
-        """Return a `Fit` with these fields, and the jobs that it needs first."""
+    def work(self, model: Model, **fit: Any) -> tuple[Train, list[Job]]:
+        """Return a `Train` with these fields, and the jobs that it needs first."""
 
     def measured(self, result: JobResult) -> None:  # noqa: B027
         """Take in the result of a `Measure` job."""
@@ -70,7 +70,7 @@ class FitMethod(ABC):
         return 0
 
     def fit_fields(self, refit: bool = False) -> dict[str, Any]:
-        """Return the fields that every `Fit` has. With `refit`, the validation images are trained on too."""
+        """Return the fields of any `Train`. With `refit`, the validation images are trained on too."""
         problem, dataset = self.problem, self.problem.dataset
         train, validation = (problem.labelled(split.indices) for split in (dataset.train, dataset.validation))
         return {
@@ -104,7 +104,7 @@ class NetworkMethod(FitMethod):
     def measured(self, result: JobResult) -> None:
         self._speed, self._is_measured = result.speed, True
 
-    def work(self, model: Model, **fit: Any) -> tuple[Fit, list[Job]]:
+    def work(self, model: Model, **fit: Any) -> tuple[Train, list[Job]]:
         return FitNetwork(model=model.spec, pixels=self.features.pixels(model), **fit), []
 
 
@@ -142,7 +142,7 @@ class HeadMethod(FitMethod):
             ]
         return found
 
-    def work(self, model: Model, **fit: Any) -> tuple[Fit, list[Job]]:
+    def work(self, model: Model, **fit: Any) -> tuple[Train, list[Job]]:
         is_final, backbones, needs = fit.get("test") is not None, [], []
         for backbone in model.backbones:
             files, jobs = self.features.files(backbone, _roles(is_final))

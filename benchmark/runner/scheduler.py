@@ -10,7 +10,7 @@ from benchmark import cache
 from benchmark.execution.allocation import Allocation
 from benchmark.folders import replacing
 from benchmark.jobs.job import Job, JobResult
-from benchmark.jobs.work import Fit, Measure, TimeModel
+from benchmark.jobs.work import Measure, TimeModel, Train
 from benchmark.observer import Standing
 from benchmark.planning.model import file_input
 from benchmark.runner.deadline import Pace
@@ -120,8 +120,8 @@ class Scheduler:
             job.snapshot.unlink(missing_ok=True)
         if isinstance(job.work, TimeModel) and job.work.onnx:
             job.work.onnx.path.unlink(missing_ok=True)
-        self._has_saved |= isinstance(job.work, Fit) or job.output is not None
-        if isinstance(job.work, Fit) or (result.error and not isinstance(job.work, Measure)):
+        self._has_saved |= isinstance(job.work, Train) or job.output is not None
+        if isinstance(job.work, Train) or (result.error and not isinstance(job.work, Measure)):
             self.context.observer.finished(
                 handle.source.label, job.title, result_in_words(handle.source, result)
             )
@@ -270,7 +270,7 @@ class Scheduler:
         for handle in list(self.running.values()):
             entry, seconds = handle.source, self.deadline.clock() - handle.started
             gained = handle.done - (handle.head_start or 0)
-            if not (isinstance(entry, EntryRun) and isinstance(handle.job.work, Fit)):
+            if not (isinstance(entry, EntryRun) and isinstance(handle.job.work, Train)):
                 continue
             if (
                 gained > 0

@@ -5,7 +5,7 @@ import pytest
 
 from benchmark import load_model, registry
 from benchmark.api import DatasetPlugin, Task
-from benchmark.jobs.work import Extract, Fit, Screen
+from benchmark.jobs.work import Extract, Screen, Train
 from benchmark.planning.candidates import gather_offers
 
 QUICK = {"trials": 2, "seeds": 2}
@@ -59,7 +59,7 @@ def test_only_finalists_see_the_test_images(run, simulation):
     test = {
         row
         for job in simulation.jobs
-        if isinstance(job.work, Fit) and job.work.test is not None
+        if isinstance(job.work, Train) and job.work.test is not None
         for row in job.work.test
     }
     assert {work.model.options["channel"] for work in extractions if test & set(work.rows)} == {0, 1}
@@ -99,7 +99,7 @@ def test_test_labels_change_no_choice(run, simulation):
 def test_a_longer_time_goes_on_from_the_features_that_are_there(run, simulation):
     run("ChannelProbe", time="100s")
     run("ChannelProbe", time="200s")
-    assert not any(isinstance(job.work, Extract | Fit) for job in simulation.jobs)
+    assert not any(isinstance(job.work, Extract | Train) for job in simulation.jobs)
 
 
 def test_with_no_budget_one_is_chosen_and_said_first(simulation, two_bits):
@@ -141,7 +141,7 @@ def test_folds_test_every_image_once_and_deploy_a_model_of_all(simulation, two_b
     assert (row["auc"] > 0.95, len(entry.decision.fold_thresholds)) == (True, 3)
     test_set = simulation.results.test_set(entry.test_set)
     assert len(set(zip(test_set.groups, test_set.folds, strict=True))) == 80
-    for work in [job.work for job in simulation.jobs if isinstance(job.work, Fit)]:
+    for work in [job.work for job in simulation.jobs if isinstance(job.work, Train)]:
         seen = np.concatenate([work.train.indices, *([work.validation.indices] if work.validation else [])])
         assert len(seen) == 240 or len(set(np.array(test_set.folds)[seen])) == 2
     plain = [
@@ -152,7 +152,7 @@ def test_folds_test_every_image_once_and_deploy_a_model_of_all(simulation, two_b
     )
     assert load_model("TwoBits", results=simulation.results.root).classes == list("abcd")
     simulation("run", suite, **options)
-    assert not any(isinstance(job.work, Fit) for job in simulation.jobs)
+    assert not any(isinstance(job.work, Train) for job in simulation.jobs)
 
 
 @pytest.mark.parametrize("size", [8, 32, 93, 500])

@@ -11,7 +11,7 @@ import pytest
 from benchmark import load_model
 from benchmark.errors import BenchError
 from benchmark.jobs.job import JobResult
-from benchmark.jobs.work import Extract, Fit, TimeModel
+from benchmark.jobs.work import Extract, TimeModel, Train
 from benchmark.leaderboard.lookup import find_entry
 from benchmark.metrics.targets import Target
 from tests.support.command import BLOBS, PLUGINS, TINY, Bench
@@ -60,7 +60,7 @@ def test_latency_is_timed_alone_on_one_thread_after_the_trainings(simulation):
 
 def test_no_job_is_given_a_test_label(simulation):
     simulation.suite(trials=2, seeds=1)
-    fits = [job.work for job in simulation.jobs if isinstance(job.work, Fit)]
+    fits = [job.work for job in simulation.jobs if isinstance(job.work, Train)]
     labelled = np.concatenate([rows.indices for fit in fits for rows in (fit.train, fit.validation) if rows])
     assert len(set(labelled)) == 120
     assert not set(labelled) & set(fits[-1].test)

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from benchmark.jobs.work import Fit
+from benchmark.jobs.work import Train
 from tests.support.command import BLOBS, Bench
 
 BUDGET = {"trials": 5, "seeds": 2, "epochs": 30}
@@ -87,7 +87,7 @@ def test_a_rerun_does_only_what_is_missing(simulation):
         return sorted(
             (job.work.model.recipe.batch_size, job.title.partition(" (")[0])
             for job in simulation.jobs
-            if isinstance(job.work, Fit)
+            if isinstance(job.work, Train)
         )
 
     simulation.suite(trials=3, seeds=0)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from benchmark.execution.allocation import Allocation
-from benchmark.jobs.work import Fit
+from benchmark.jobs.work import Train
 from benchmark.planning.budgets import default_seconds
 from benchmark.runner.estimate import Load, wall_seconds
 
@@ -106,7 +106,7 @@ def test_the_pool_shrinks_when_fewer_trainings_fit_on_a_card(simulation):
 def test_a_dry_run_trains_nothing_and_writes_nothing(simulation, two_bits):
     summary = simulation("tune", two_bits("TwoBits"), models=two_bits("ChannelNetwork"), dry_run=True)
     assert (summary.ids, simulation.results.root.exists()) == ([], False)
-    assert not any(isinstance(job.work, Fit) for job in simulation.jobs)
+    assert not any(isinstance(job.work, Train) for job in simulation.jobs)
 
 
 def test_the_default_budget_follows_the_data_and_the_hardware():

@@ -24,7 +24,7 @@ def make_job(folder, plugin=TINY, options=None, recipe=None, side=8, labels=None
     """Return a job that fits a model, and its files. Each class is brighter in one channel, so it is easy.
 
     The pixels hold as many validation images, and as many test images, as there are `labels`. A probe's
-    features are extracted here and now. `kind` is trial or final, and `more` are fields of the `Fit`.
+    features are extracted here and now. `kind` is trial or final, and `more` are fields of the `Train`.
     """
     labels = np.arange(96) % 3 if labels is None else np.asarray(labels)
     count, multi_label = len(labels), labels.ndim == 2

@@ -13,7 +13,7 @@ import yaml
 from benchmark.execution.allocation import Node
 from benchmark.jobs.job import JobResult, Speed
 from benchmark.jobs.perform import perform
-from benchmark.jobs.work import Fit, Measure
+from benchmark.jobs.work import Measure, Train
 from benchmark.leaderboard.board import load_board
 from benchmark.observer import Observer
 from benchmark.planning.request import make_request
@@ -113,7 +113,9 @@ class Simulation(Observer, contextlib.AbstractContextManager):
             running = {job: done for job, done in running.items() if job.key not in cancelled}
 
     def _seconds(self, job):
-        steps = Timeline(job.work.model.recipe, len(job.work.train)).steps if isinstance(job.work, Fit) else 0
+        steps = (
+            Timeline(job.work.model.recipe, len(job.work.train)).steps if isinstance(job.work, Train) else 0
+        )
         return 0.02 + steps * self.step_seconds
 
     def _finish(self, queue, job):

@@ -1,19 +1,20 @@
-"""Carrying out a `Fit`. Each way to fit a model is a `Fitter`, and the rest is the same for all of them."""
+"""What networks and heads have in common: running the training loop, and scoring a final."""
 
 import platform
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import torch
 from safetensors import SafetensorError
 
 from benchmark.jobs.context import JobContext, size_in_bytes
+from benchmark.jobs.fitter import Fitter
 from benchmark.jobs.job import Embeddings, HeldOut, JobResult
-from benchmark.jobs.work import TRAIN_SAMPLE, Fit
+from benchmark.jobs.work import TRAIN_SAMPLE, Train
 from benchmark.store.records import Cost, Training
 from benchmark.training.cost import count_parameters, forward_flops, training_flops
 from benchmark.training.embeddings import capture_embeddings
@@ -24,14 +25,15 @@ from benchmark.training.saved import save_weights
 from benchmark.training.stepper import predict_logits
 
 LIBRARIES = ("bench", "torch", "torchvision", "timm", "albumentations", "numpy", "pillow")
-W = TypeVar("W", bound=Fit)
+W = TypeVar("W", bound=Train)
 
 
-class Fitter(ABC, Generic[W]):
+class LoopFitter(Fitter[W]):
     """One way to fit a model with the training loop."""
 
     def __init__(self, work: W, context: JobContext) -> None:
-        self.work, self.context, self.recipe = work, context, context.recipe(work.model)
+        super().__init__(work)
+        self.context, self.recipe = context, context.recipe(work.model)
 
     @abstractmethod
     def make_loop(self) -> Loop:
