@@ -1,7 +1,7 @@
 """Everything that needs a CUDA GPU, each result beside its target.
 
-    python -m tests.perf.gpu [--results DIR]    # some hours; the trainings resume
-    python -m tests.perf.gpu --tiny             # proves this script on a CPU, on the digits
+    python -m tests.perf.gpu [PART ...] [--results DIR]    # all the parts by default; the trainings resume
+    python -m tests.perf.gpu --tiny                        # proves this script on a CPU, on the digits
 
 Data comes from BENCH_DATA_DIR or is downloaded. Flowers-102's target assumes the original images.
 """
@@ -12,54 +12,61 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from statistics import mean
 
 from benchmark.store.results import Results
 from tests.perf.same_work import BENCH, compare, timed
 
 
-def finals(folder, dataset, model, *options):
-    """The whole command's seconds, and its finals."""
-    seconds, _ = timed(
-        [*BENCH, "tune", dataset, "--model", model, "--trials", 0, "--results", folder, *options]
-    )
-    results = Results(Path(folder))
-    entry = next(
-        entry for entry in results.current_entries() if (entry.dataset, entry.model) == (dataset, model)
-    )
-    return seconds, [results.final(entry.study, key) for key in entry.finals]
+class Parts:
+    def __init__(self, results, tiny):
+        self.results, self.tiny, self.device = results, tiny, "cpu" if tiny else "cuda"
 
+    def tests(self):
+        command = [sys.executable, "-m", "pytest", "-q", "-m", "gpu", "tests/training/test_cuda.py"]
+        subprocess.run(command, env=os.environ | {"BENCH_TEST_DEVICE": self.device}, check=True)
 
-def main():
-    parser = argparse.ArgumentParser()
-    parser.add_argument("--results", default="results/gpu")
-    parser.add_argument("--tiny", action="store_true")
-    options = parser.parse_args()
-    device = "cpu" if options.tiny else "cuda"
-    cifar, flowers, reptiles = ["digits"] * 3 if options.tiny else ["cifar100", "flowers102", "reptiles"]
-    common = ["--device", device, *(["--epochs", 0.1, "--set", "size=32"] if options.tiny else [])]
+    def resnet10(self):
+        self._published("cifar100", "resnet10-cifar", 0.7568)
 
-    tests = subprocess.run(
-        [sys.executable, "-m", "pytest", "-q", "-m", "gpu"], env=os.environ | {"BENCH_TEST_DEVICE": device}
-    )
-    print("GPU tests:", "failed" if tests.returncode else "passed")
+    def efficientnet(self):
+        self._published("flowers102", "efficientnet-b4-progressive", 0.9299)
 
-    for dataset, model, target in (
-        (cifar, "resnet10-cifar", 0.7568),
-        (flowers, "efficientnet-b4-progressive", 0.9299),
-    ):
-        _, (final,) = finals(options.results, dataset, model, "--seeds", 1, *common)
-        print(f"{model}: {final.test.accuracy:.2%} (target {target:.2%}), {final.training.hardware.name}")
+    def speednet(self):
+        with tempfile.TemporaryDirectory() as cold:
+            seconds, _ = self._finals(cold, "cifar100", "speednet", "--seeds", 1, BENCH_CACHE_DIR=f"{cold}/c")
+        _, runs = self._finals(self.results, "cifar100", "speednet", "--seeds", 5, "--workers", 1)
+        scores = [run.test.accuracy for run in runs]
+        print(f"speednet: {mean(scores):.2%} (target 77.0%), from {min(scores):.2%} to {max(scores):.2%}")
+        print(f"speednet: {runs[0].cost.train_flops / 1e15:.3f} PFLOP (at most 1)")
+        print(f"speednet: {runs[-1].training.seconds:.1f} s warm (target 5), {seconds:.0f} s from cold (30)")
 
-    with tempfile.TemporaryDirectory() as cold, tempfile.TemporaryDirectory() as warm:
-        seconds, _ = finals(cold, cifar, "speednet", "--seeds", 1, *common)
-        _, runs = finals(warm, cifar, "speednet", "--seeds", 3, "--workers", 1, *common)
-    print(f"speednet: {sum(run.test.accuracy for run in runs) / 3:.2%} (target 76.7%)")
-    print(f"speednet: {runs[-1].training.seconds:.1f} s warm (target 5), {seconds:.0f} s from cold (30)")
+    def search(self):
+        print("A search beside the conventional stack (target 5×):")
+        compare(*(("digits", 2, 1) if self.tiny else ("reptiles", 50, 8)), ["--device", self.device])
 
-    print("A search beside the conventional stack (target 5×):")
-    compare(reptiles, *((2, 1) if options.tiny else (50, 8)), ["--device", device])
-    return tests.returncode
+    def _published(self, dataset, model, target):
+        seconds, (final,) = self._finals(self.results, dataset, model, "--seeds", 1)
+        hardware = final.training.hardware.name
+        print(f"{model}: {final.test.accuracy:.2%} (target {target:.2%}) in {seconds:.0f} s on {hardware}")
+
+    def _finals(self, folder, dataset, model, *options, **env):
+        """Return the whole command's seconds, and its finals."""
+        if self.tiny:
+            dataset, options = "digits", (*options, "--epochs", 0.1, "--set", "size=32")
+        tune = [*BENCH, "tune", dataset, "--model", model, "--trials", 0, "--device", self.device]
+        seconds, _ = timed([*tune, "--results", folder, *options], **env)
+        results = Results(Path(folder))
+        entry = next(e for e in results.current_entries() if (e.dataset, e.model) == (dataset, model))
+        return seconds, [results.final(entry.study, key) for key in entry.finals]
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    names = [name for name in vars(Parts) if not name.startswith("_")]
+    parser = argparse.ArgumentParser()
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(names))
+    parser.add_argument("--results", default="results/gpu")
+    parser.add_argument("--tiny", action="store_true")
+    options = parser.parse_args()
+    for name in options.parts or names:
+        getattr(Parts(options.results, options.tiny), name)()
