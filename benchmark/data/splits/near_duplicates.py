@@ -138,9 +138,8 @@ def _links(thumbnails: Thumbnails, classes: list[Integers]) -> tuple[Integers, F
             break
         proposed = nearest_pairs(outlines, np.unique(clusters, return_index=True)[1])
         proposed = proposed[crowded[proposed].any(axis=1)]
-    forest = minimum_spanning_tree(
-        coo_array((lengths.clip(1e-6), tuple(pairs.T)), shape=(size, size))
-    ).tocoo()
+    ends = tuple(pairs.T.astype(np.int32))  # SciPy's spanning tree takes 32-bit indices.
+    forest = minimum_spanning_tree(coo_array((lengths.clip(1e-6), ends), shape=(size, size))).tocoo()
     return np.stack([forest.row, forest.col], axis=1).astype(np.int64), forest.data
 
 
