@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -35,6 +36,7 @@ def _step_flops(loop: Loop, index: int) -> int:
     inputs = loop.train.loader.eval_batch(pair, phase.size or loop.recipe.size)
     labels = loop.train.labels[pair].to(stepper.device)
     stepper.train()
+    stepper.convolutions = nullcontext()  # The count is that of direct convolutions, as on any other device.
     passes = _flops(lambda: stepper.accumulate(inputs, labels, phase))
     return passes * loop.timeline.batch // 2 + _flops(lambda: stepper.update(0))
 

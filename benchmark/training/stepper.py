@@ -18,6 +18,7 @@ from benchmark.training.loaders import Loader
 from benchmark.training.networks import outputs
 from benchmark.training.optim.losses import TrainingLoss
 from benchmark.training.optim.optimisers import make_optimisers
+from benchmark.training.winograd import convolutions_for
 
 LOSS_SCALING: dict[str, Any] = {"init_scale": 256.0, "growth_interval": 100, "backoff_factor": 0.25}
 """For float16. PyTorch starts at 65,536 and skips steps until the scale fits, which a short trial cannot
@@ -34,6 +35,7 @@ class Stepper:
         self.network, self.recipe, self.device, self.micro_batch = network, recipe, device, micro_batch
         self.scaled = recipe.mixed_precision and low_precision(device) == torch.float16
         self.scaler = torch.amp.GradScaler(device.type, enabled=self.scaled, **LOSS_SCALING)
+        self.convolutions = convolutions_for(device)
 
     def prepare(self, loss: TrainingLoss, example: Tensor) -> None:
         """Freeze layers and make the optimisers. `Loop` calls this, with a small batch of inputs."""
@@ -71,7 +73,7 @@ class Stepper:
     def _backward(
         self, inputs: Tensor, labels: Tensor, rows: slice, shares: list[Tensor], weight: float
     ) -> Tensor:
-        with autocast(self.device, self.recipe.mixed_precision):
+        with autocast(self.device, self.recipe.mixed_precision), self.convolutions:
             logits = self.network(inputs[rows]).float()
         target = mixed_labels(labels, shares, logits.shape[1]) if shares else labels
         loss = _times(self.loss(logits, target[rows]), weight)
