@@ -89,6 +89,13 @@ def test_a_logarithmic_axis_has_three_to_five_ticks(power, decades):
     assert 3 <= sum(low <= tick <= high for tick in axes.get_xticks()) <= 5
 
 
+def test_evenly_spaced_ticks_do_not_crowd_the_end_of_a_logarithmic_axis():
+    _, axes = canvas("")
+    logarithmic(axes, 10, 20)
+    low, high = axes.get_xlim()
+    assert np.diff(np.log(axes.get_xticks())).min() > np.log(high / low) / 5
+
+
 def test_the_curves_match_scikit_learn_and_mark_the_threshold(tmp_path):
     tests = make_test_set([50, 30, 20], ["good", "crack", "hole"], twins=[0, 60])
     decision = Decision(positive=["crack", "hole"], thresholds=[0.3])

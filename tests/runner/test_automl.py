@@ -81,6 +81,13 @@ def test_an_ensemble_that_wins_becomes_a_row_with_its_true_cost(run, simulation,
     assert (simulation.jobs, simulation.results.entries()) == ([], before)
 
 
+def test_a_probe_that_is_far_behind_a_network_is_not_a_finalist(run, simulation):
+    run("RedProbeOrTwoChannels")
+    assert list(simulation.rows()) == ["both"]
+    screened = simulation.results.screening(simulation.entry("both").screening).candidates
+    assert {each.name: each.outcome for each in screened} == {"red": "dropped", "both": "finalist"}
+
+
 def test_test_labels_change_no_choice(run, simulation):
     choices = []
     for shift in (0, 1):

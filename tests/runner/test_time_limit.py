@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from benchmark.execution.allocation import Allocation
-from benchmark.jobs.work import Train
+from benchmark.jobs.work import TimeModel, Train
 from benchmark.planning.budgets import default_seconds
 from benchmark.runner.estimate import Load, wall_seconds
 
@@ -119,3 +119,23 @@ def test_the_default_budget_follows_the_data_and_the_hardware():
 def test_features_that_several_entries_need_are_counted_once():
     load = Load(total=11, fixed=10, features={"chunk": 10})
     assert wall_seconds([load, load], Allocation(workers=1, cpus=1, gpus=0, device=None)) == 12
+
+
+def test_a_fallback_shows_its_progress_under_its_entry(simulation, monkeypatch):
+    simulation.step_seconds, shown = 0.15, []
+    monkeypatch.setattr(simulation, "update", lambda standings, left: shown.extend(standings))
+    simulation.interrupts = lambda job: job.trial is None and job.title == "final 1"
+    with pytest.raises(KeyboardInterrupt):
+        simulation.suite(LONG, trials=200, time="4m", workers=1)
+    assert {standing.label for standing in shown if "final 1" in standing.doing} == {"Blobs/tiny"}
+
+
+def test_seeds_that_have_trained_are_not_cut_from_the_plan(simulation, monkeypatch):
+    simulation.interrupts = lambda job: isinstance(job.work, TimeModel)
+    with pytest.raises(KeyboardInterrupt):
+        simulation.suite(trials=0, seeds=3)
+    simulation.interrupts, plans = lambda job: False, []
+    monkeypatch.setattr(simulation, "planned", lambda standings, *more: plans.extend(standings))
+    simulation.step_seconds = 1
+    simulation.suite(trials=0, seeds=4, time="1s", workers=1)
+    assert [standing.budget.seeds for standing in plans] == [3]

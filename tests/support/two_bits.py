@@ -104,3 +104,26 @@ class ChannelNetwork(ModelPlugin):
         return nn.Sequential(
             _one_channel(self.channel), nn.Dropout(recipe.dropout), nn.Linear(4, task.classes)
         )
+
+
+class RedProbeOrTwoChannels(ChannelProbe):
+    """Offers a probe that sees one bit, and a network that sees both."""
+
+    whole: bool = False
+
+    @classmethod
+    def candidates(cls, task, gpu):
+        return [
+            Candidate(name="red", family="probe", milliseconds=0.1),
+            Candidate(name="both", family="network", options={"whole": True}, milliseconds=0.1),
+        ]
+
+    def recipe(self, task):
+        network = Recipe(size=8, epochs=60, batch_size=32, lr=0.1, dropout=0, mixed_precision=False)
+        return network if self.whole else super().recipe(task)
+
+    def build(self, task, recipe):
+        from torch import nn
+
+        network = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(3, task.classes))
+        return network if self.whole else super().build(task, recipe)
