@@ -22,14 +22,15 @@ def fit_budgets(
     """Return each entry's budget, and whether it fits. The entry that costs most is always cut next.
 
     An entry that does not fit gets its smallest budget. Once the work has `begun` on some entries, none is
-    left out, and those keep their epochs, since their stored work belongs to that length.
+    left out, and those keep their epochs, since their stored work belongs to that length. So does an
+    entry that has finals.
     """
     budgets = {run: run.budget for run in runs}
     loads = {run: run.load(run.budget) for run in runs}
     cuttable = list(runs)
     while cuttable and wall_seconds(loads.values(), allocation) > seconds:
         run = max(cuttable, key=lambda run: loads[run].total - loads[run].fixed)
-        is_free = run not in (begun or ())
+        is_free = run not in (begun or ()) and not run.finals()
         smaller = _with_fewer_trainings(run, budgets[run], is_free)
         if (
             not smaller
