@@ -12,7 +12,7 @@ from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal
 
 from benchmark.errors import BrokenPluginError, PluginError, describe, describe_with_location, suggest
 from benchmark.local_code import hash_of_sources, imported_names, run_file
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from benchmark.api.plugin import Plugin
 
 Kind = Literal["dataset", "model"]
-P = TypeVar("P", bound="Plugin")
 
 _LOCAL = re.compile(r"(?P<file>.+\.py)(?::(?P<name>\w+))?")
 
@@ -65,7 +64,7 @@ def anchored(name: str, folder: Path) -> str:
     )
 
 
-def load_plugin(kind: Kind, base: type[P], name: str, options: Mapping[str, Any]) -> P:
+def load_plugin[P: Plugin](kind: Kind, base: type[P], name: str, options: Mapping[str, Any]) -> P:
     """Load the plugin called `name`, which is `plugin`, `plugin:argument`, `file.py` or `file.py:Class`."""
     values = dict(options)
     if local_file(name):
@@ -84,13 +83,13 @@ def load_plugin(kind: Kind, base: type[P], name: str, options: Mapping[str, Any]
     return found.parse(values, f"{kind} '{name}': options")  # type: ignore[no-any-return]
 
 
-def load_model(name: str, options: Mapping[str, Any]) -> "ModelPlugin":
+def load_model(name: str, options: Mapping[str, Any]) -> ModelPlugin:
     from benchmark.api import ModelPlugin
 
     return load_plugin("model", ModelPlugin, name, options)  # type: ignore[type-abstract]
 
 
-def model_class(name: str) -> "type[ModelPlugin]":
+def model_class(name: str) -> type[ModelPlugin]:
     """Return the class of the model plugin called `name`, which may be a local file."""
     from benchmark.api import ModelPlugin
 

@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import field_validator
 
@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
     from PIL.Image import Image
 
-ImageSource: TypeAlias = "str | Path | bytes | Image | NDArray[Any]"
-Column: TypeAlias = Literal["image", "label", "labels", "class", "split", "group"]
+type ImageSource = str | Path | bytes | Image | NDArray[Any]
+Column = Literal["image", "label", "labels", "class", "split", "group"]
 """A column's part. `labels` holds lists of classes, `class` holds one name, and `label` may hold either."""
 
 

@@ -1,5 +1,7 @@
 """The contract of a model plugin."""
 
+from __future__ import annotations  # So that help and completion can read signatures with late imports.
+
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -45,7 +47,7 @@ class ModelPlugin(Plugin):
     """A network, with its default recipe and search space. Only `build` is required."""
 
     @abstractmethod
-    def build(self, task: Task, recipe: Recipe) -> "nn.Module":
+    def build(self, task: Task, recipe: Recipe) -> nn.Module:
         """Return a network from normalised N×3×size×size images to N×classes logits, using `recipe.dropout`.
 
         If `recipe.probe` is set, its outputs serve as features instead. They may have any width, and may
@@ -79,16 +81,16 @@ class ModelPlugin(Plugin):
         """
         return None
 
-    def load(self, network: "nn.Module", weights: Path) -> None:
+    def load(self, network: nn.Module, weights: Path) -> None:
         """Put the pretrained `weights` into a network from `build`."""
         from safetensors.torch import load_model
 
         load_model(network, weights)
 
-    def initialise(self, network: "nn.Module", images: "Tensor") -> None:
+    def initialise(self, network: nn.Module, images: Tensor) -> None:
         """Set starting weights from a sample of normalised training images."""
 
-    def set_dropout(self, network: "nn.Module", rate: float) -> None:
+    def set_dropout(self, network: nn.Module, rate: float) -> None:
         """Change the dropout during a training, for phases and adaptive dropout."""
         from torch import nn
 

@@ -180,7 +180,7 @@ class Recipe(Schema):
         largest = self.decode_size or max(phase.size or self.size for phase in self.phases)
         return min(largest, max(4, round(image_size * (self.crop or 1))))
 
-    def updated(self, changes: Mapping[str, Any], where: str) -> "Recipe":
+    def updated(self, changes: Mapping[str, Any], where: str) -> Recipe:
         """This recipe with nested `changes`, and with what depends on them kept in step.
 
         Setting a value to what it already is changes nothing. `where` names the changes in an error.
@@ -212,7 +212,7 @@ class Recipe(Schema):
         own, other = (USUAL_RATES.get(name, USUAL_RATES["adam"]) for name in (self.optimiser.name, optimiser))
         return float(f"{other * min(1, self.lr / own):.6g}")
 
-    def _rescaled(self, phase: Phase, new: "Recipe") -> Phase:
+    def _rescaled(self, phase: Phase, new: Recipe) -> Phase:
         size, dropout = phase.size, phase.dropout
         if size:
             size = max(4, round(size * new.size / self.size))

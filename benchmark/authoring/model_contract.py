@@ -49,7 +49,7 @@ def model_findings(name: str, options: Mapping[str, Any], task: Task | None) -> 
         yield attempt("saved weights restore it", first.restores)
 
 
-def _on_each(title: str, check: Callable[["_Subject"], None], subjects: list["_Subject"]) -> Finding:
+def _on_each(title: str, check: Callable[[_Subject], None], subjects: list[_Subject]) -> Finding:
     for subject in subjects:
         task, found = subject.spec.problem.task, attempt(title, partial(check, subject))
         if not found.passed:
@@ -114,7 +114,7 @@ class _Subject:
         stepper.update(1)
         if not (loss.isfinite() and all(parameter.isfinite().all() for parameter in network.parameters())):
             raise PluginError("After one step, the loss or the weights are not finite.")
-        if all(map(torch.equal, before, network.parameters())):
+        if all(map(torch.equal, before, network.parameters(), strict=True)):
             raise PluginError("A step of the optimiser changed no weight.")
 
     def drops_out(self) -> str | None:

@@ -100,7 +100,7 @@ def compare(
         raise typer.Exit(1)
 
 
-def show(board: "Board") -> None:
+def show(board: Board) -> None:
     """Print a board on standard output."""
     from benchmark.leaderboard.render.files import render
 
@@ -115,7 +115,7 @@ def chosen_board(
     track: TrackOption,
     metric: MetricOption,
     everything: bool,
-) -> "Board":
+) -> Board:
     """Load the board that a command's options ask for."""
     from benchmark.leaderboard.board import load_board
 

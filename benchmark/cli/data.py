@@ -101,7 +101,7 @@ def cache(
     _draw([Grid(f"Cache in {cache_folder()}", columns, [total, last])])
 
 
-def _draw(grids: list["Grid"]) -> None:
+def _draw(grids: list[Grid]) -> None:
     from benchmark.tables import as_text
 
     write(as_text(grids, width()))

@@ -25,7 +25,7 @@ class PlainDisplay(Observer):
         self.spoke = time.monotonic()
         self.lines = progress_lines()
 
-    def __enter__(self) -> "PlainDisplay":
+    def __enter__(self) -> PlainDisplay:
         return self
 
     def __exit__(self, *error: Any) -> None:
@@ -59,7 +59,7 @@ class PlainDisplay(Observer):
 class LiveDisplay(PlainDisplay):
     """Keeps a table of the entries up to date on a terminal."""
 
-    def __enter__(self) -> "LiveDisplay":
+    def __enter__(self) -> LiveDisplay:
         self.live = Live(
             console=Console(stderr=True), auto_refresh=False, transient=True, redirect_stdout=False
         )

@@ -71,7 +71,7 @@ class Split:
     indices: Integers
     """The images' rows in the dataset's arrays, and in the file that `Dataset.prepared` gives."""
 
-    dataset: "Dataset"
+    dataset: Dataset
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -115,7 +115,7 @@ class Dataset:
         assignment: Assignment,
         warnings: Sequence[str] = (),
         pixel_format: dict[str, Any] | None = None,
-        parent: "Dataset | None" = None,
+        parent: Dataset | None = None,
     ) -> None:
         """`parent` is the dataset whose images a fold divides anew."""
         self._source, self._warnings, self._parent = source, warnings, parent
@@ -192,16 +192,16 @@ class Dataset:
         """Go through the source again, in its own order."""
         return self._source.items()
 
-    def folds(self, k: int) -> list["Dataset"]:
+    def folds(self, k: int) -> list[Dataset]:
         """Return k divisions of all the images. Each image is in the test split of exactly one."""
         folds = assign_folds(self.manifest.labels, self.groups, k)
         return [self._testing_on(folds == fold) for fold in range(k)]
 
-    def whole(self) -> "Dataset":
+    def whole(self) -> Dataset:
         """Return the division with no test images, for the model that is deployed after cross-validation."""
         return self._testing_on(np.zeros(len(self), bool))
 
-    def with_pixel_format(self, pixel_format: dict[str, Any]) -> "Dataset":
+    def with_pixel_format(self, pixel_format: dict[str, Any]) -> Dataset:
         """Return the same images and splits, to be decoded as a stored model needs them."""
         return Dataset(
             self._source, self.manifest, self.assignment, self._warnings, pixel_format, self._parent
@@ -228,7 +228,7 @@ class Dataset:
                             writer.write(path, self._source, index, throttled(progress or silent))
         return path
 
-    def _testing_on(self, tested: NDArray[np.bool_]) -> "Dataset":
+    def _testing_on(self, tested: NDArray[np.bool_]) -> Dataset:
         given = np.where(tested, TEST, TRAIN).astype(np.int8)
         assignment = carve_splits(self.manifest.labels, self.groups, given, ["validation"])
         refuse_empty_splits(self.name, assignment, [VALIDATION])
@@ -309,6 +309,6 @@ def _index_folder(source: Source) -> Path:
 def _is_whole(path: Path) -> bool:
     try:
         np.load(path, mmap_mode="r")
-    except (OSError, ValueError, EOFError):
+    except OSError, ValueError, EOFError:
         return False
     return True

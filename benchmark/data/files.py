@@ -62,13 +62,13 @@ class Tree:
 
     images: list[str]
     other_files: list[str]
-    folders: list["Tree"]
+    folders: list[Tree]
 
     @property
     def name(self) -> str:
         return self.path.name
 
-    def descend(self) -> Iterator["Tree"]:
+    def descend(self) -> Iterator[Tree]:
         yield self
         for folder in self.folders:
             yield from folder.descend()
@@ -98,10 +98,10 @@ class Tree:
     def has_images(self) -> bool:
         return any(self.all_images())
 
-    def image_folders(self) -> list["Tree"]:
+    def image_folders(self) -> list[Tree]:
         return [folder for folder in self.folders if folder.has_images()]
 
-    def without(self, files: set[str]) -> "Tree":
+    def without(self, files: set[str]) -> Tree:
         """Return a copy that lacks these files, and the folders that held no other images."""
         folders = [(folder, folder.without(files)) for folder in self.folders]
         return replace(
@@ -154,6 +154,6 @@ def file_state(path: str | Path) -> str:
     """Return text that changes when the file does, even if a tool restores its time of modification."""
     try:
         status = os.stat(path)  # noqa: PTH116
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return f"{path}\0missing"
     return f"{path}\0{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"

@@ -4,12 +4,12 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from typing import Literal, TypeAlias
+from typing import Literal
 
-SplitName: TypeAlias = Literal["train", "validation", "test"]
+type SplitName = Literal["train", "validation", "test"]
 SPLITS: tuple[SplitName, ...] = ("train", "validation", "test")
 
-Label: TypeAlias = str | tuple[str, ...]
+type Label = str | tuple[str, ...]
 """A class's name, which is empty if unknown, or all the classes of an image in multi-label data."""
 
 _SPELLINGS: dict[SplitName, str] = {

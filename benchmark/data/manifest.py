@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
@@ -21,11 +21,11 @@ TRAIN, VALIDATION, TEST = range(3)
 OUTLYING_IMAGES = 0.005
 """The share of training images, at each end, whose range may lie outside the dataset's."""
 
-Assignment: TypeAlias = NDArray[np.int8]
+type Assignment = NDArray[np.int8]
 """The number of each image's split."""
 
-Integers: TypeAlias = NDArray[np.int64]
-Labels: TypeAlias = NDArray[Any]
+type Integers = NDArray[np.int64]
+type Labels = NDArray[Any]
 """N class numbers, or N × classes booleans for multi-label data."""
 
 
@@ -168,5 +168,5 @@ def load_manifest(folder: Path, state: str) -> Manifest | None:
             arrays = {name: saved[name] for name in saved.files if name not in ("state", "text")}
             thumbnails = np.load(folder / f"{state}.npy", mmap_mode="r")
             return Manifest(**json.loads(saved["text"].tobytes()), **arrays, thumbnails=thumbnails)
-    except (OSError, ValueError, EOFError, KeyError, TypeError, BadZipFile):
+    except OSError, ValueError, EOFError, KeyError, TypeError, BadZipFile:
         return None

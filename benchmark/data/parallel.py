@@ -5,12 +5,8 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeAlias, TypeVar
 
-T = TypeVar("T")
-R = TypeVar("R")
-
-Progress: TypeAlias = Callable[[str, int, int | None], None]
+type Progress = Callable[[str, int, int | None], None]
 """A callback that takes the name of a task, how much of it is done, and the total if that is known."""
 
 _BATCH_ITEMS = 64
@@ -41,7 +37,9 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def mapped(work: Callable[[T], R], items: Iterable[T], weigh: Callable[[T], int]) -> Iterator[tuple[T, R]]:
+def mapped[T, R](
+    work: Callable[[T], R], items: Iterable[T], weigh: Callable[[T], int]
+) -> Iterator[tuple[T, R]]:
     """Yield each item with its result, in order. `weigh` gives an item's bytes, which limit reading ahead.
 
     Decoders release the interpreter lock, so slow items go to threads. Very quick ones stay in this thread,

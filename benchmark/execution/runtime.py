@@ -70,7 +70,7 @@ class Runtime:
         self._started: Future[Workers] | None = None
         self._folder = Path()
 
-    def __enter__(self) -> "Runtime":
+    def __enter__(self) -> Runtime:
         self._stack.enter_context(_environment(QUIET | ({} if self.placement.address else PRIVATE)))
         self._stack.enter_context(warnings.catch_warnings())
         self._stack.callback(setattr, sys, "excepthook", sys.excepthook)  # Ray puts in its own.
@@ -118,7 +118,7 @@ class Runtime:
                 return run_with_tune(pool, self._folder, callbacks)
         return None
 
-    def _start(self, allocation: Allocation | None) -> "Future[Workers]":
+    def _start(self, allocation: Allocation | None) -> Future[Workers]:
         if not self._started:
             if "ray" in sys.modules and sys.modules["ray"].is_initialized():
                 raise BenchError("Ray is already running in this process. Call ray.shutdown() before bench.")
@@ -129,7 +129,7 @@ class Runtime:
             self._stack.callback(self._stop_ray)
         return self._started
 
-    def _start_ray(self, allocation: Allocation | None) -> "Workers":
+    def _start_ray(self, allocation: Allocation | None) -> Workers:
         import ray
 
         from benchmark.execution.workers import Workers

@@ -39,7 +39,7 @@ class Workers:
         self._file_server = None if machine else start_file_server()
         self._failed_starts = 0
 
-    def resize(self, allocation: Allocation) -> "Workers":
+    def resize(self, allocation: Allocation) -> Workers:
         """Have as many workers as `allocation` says, keeping those that exist and so their imports."""
         kept = allocation.workers if bool(allocation.gpus) == bool(self.allocation.gpus) else 0
         self.allocation = allocation

@@ -26,7 +26,7 @@ class Answers:
     """Whether each image's answer is yes, if the target has positive classes."""
 
     @classmethod
-    def from_logits(cls, target: Target, thresholds: Sequence[float], logits: Array) -> "Answers":
+    def from_logits(cls, target: Target, thresholds: Sequence[float], logits: Array) -> Answers:
         """Apply the thresholds. With positive classes, the label is the likeliest on the side that won."""
         probabilities = target.probabilities(logits.astype(np.float64))
         decided = decide(target, probabilities, thresholds)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import torch
@@ -38,7 +38,7 @@ from benchmark.training.loaders import pass_size
 from benchmark.training.restore import restore_model
 
 Pixels = NDArray[np.uint8]
-Images: TypeAlias = "ImageSource | Iterable[ImageSource]"
+type Images = ImageSource | Iterable[ImageSource]
 DEVICES = ("cuda", "mps", "cpu")
 
 

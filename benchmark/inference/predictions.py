@@ -46,7 +46,7 @@ class Prediction:
     """The file that `bench predict --explain` wrote."""
 
 
-def expanded(images: "ImageSource | Iterable[ImageSource]") -> Iterator[ImageSource]:
+def expanded(images: ImageSource | Iterable[ImageSource]) -> Iterator[ImageSource]:
     """Yield one image or many, with each folder replaced by the images at any depth in it."""
     is_batch = isinstance(images, np.ndarray) and images.ndim == 4
     is_one = isinstance(images, str | bytes | Path | Image.Image | np.ndarray) and not is_batch

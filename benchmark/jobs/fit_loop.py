@@ -5,7 +5,6 @@ from abc import abstractmethod
 from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -25,10 +24,9 @@ from benchmark.training.saved import save_weights
 from benchmark.training.stepper import predict_logits
 
 LIBRARIES = ("bench", "torch", "torchvision", "timm", "albumentations", "numpy", "pillow")
-W = TypeVar("W", bound=Train)
 
 
-class LoopFitter(Fitter[W]):
+class LoopFitter[W: Train](Fitter[W]):
     """One way to fit a model with the training loop."""
 
     def __init__(self, work: W, context: JobContext) -> None:

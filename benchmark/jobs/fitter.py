@@ -1,15 +1,12 @@
 """The interface that all the ways to fit a model share. This module imports nothing heavy."""
 
 from abc import ABC, abstractmethod
-from typing import Generic, TypeVar
 
 from benchmark.jobs.job import JobResult
 from benchmark.jobs.work import Fit
 
-F = TypeVar("F", bound=Fit)
 
-
-class Fitter(ABC, Generic[F]):
+class Fitter[F: Fit](ABC):
     """Carries out one kind of `Fit`: training a network, training a head, or weighting an ensemble."""
 
     def __init__(self, work: F) -> None:

@@ -38,7 +38,7 @@ class Job:
     title: str = ""
     inputs: dict[str, Input] = field(default_factory=dict)
     """The files that `work` names, by key, and the `snapshot` to resume from if there is one."""
-    needs: tuple["Job", ...] = field(default=(), repr=False)
+    needs: tuple[Job, ...] = field(default=(), repr=False)
     """The jobs whose outputs this one reads."""
     output: Input | None = None
     """The file in the cache that the driver saves the result's `output` to."""

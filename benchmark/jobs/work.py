@@ -60,7 +60,7 @@ class LabelledRows:
     def __len__(self) -> int:
         return len(self.indices)
 
-    def __add__(self, other: "LabelledRows") -> "LabelledRows":
+    def __add__(self, other: LabelledRows) -> LabelledRows:
         return LabelledRows(
             np.concatenate([self.indices, other.indices]), np.concatenate([self.labels, other.labels])
         )

@@ -47,7 +47,7 @@ class Board:
         """Return the rows of `bench leaderboard --format json`."""
         return [row.as_dict() | table.facts for table in self.tables for row in table.rows]
 
-    def narrowed(self, *, models: Sequence[str] = (), track: Track | None = None) -> "Board":
+    def narrowed(self, *, models: Sequence[str] = (), track: Track | None = None) -> Board:
         """Keep only the rows of these models (names or patterns) and this track, with their ranks."""
         names = {n for table in self.tables for row in table.rows for n in (row.entry.model, row.label)}
         wanted = set() if models else names
@@ -66,7 +66,7 @@ class Board:
             raise BenchError(f"None of these results is in the {track} track.")
         return replace(self, tables=tables)
 
-    def sorted_by(self, key: str) -> "Board":
+    def sorted_by(self, key: str) -> Board:
         """Order each table by one key of the JSON rows, with the best first and the unmeasured last."""
         if key not in HIGHEST_FIRST + LOWEST_FIRST:
             raise BenchError(f"Cannot sort by '{key}'. {suggest(key, HIGHEST_FIRST + LOWEST_FIRST)}")

@@ -38,7 +38,7 @@ class EvalSet:
         self._scorers: dict[tuple[Objective, Target], Scorer] = {}
 
     @cached_property
-    def as_given(self) -> "EvalSet":
+    def as_given(self) -> EvalSet:
         """The whole test set, with its twins."""
         return EvalSet(self.record.model_copy(update={"twins": []}))
 

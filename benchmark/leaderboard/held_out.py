@@ -116,7 +116,7 @@ class HeldOutComparer:
         try:
             found = self._folders[key].arrays(entry.study or "", entry.finals[0], "held_out")
             sizes = {len(found[name]) for name in ("logits", "labels", "groups", "index")}
-        except (StoreError, IndexError, KeyError):
+        except StoreError, IndexError, KeyError:
             return {}
         labels = found["labels"].astype(bool if self._target.multi_label else np.intp)
         return found | {"labels": labels} if len(sizes) == 1 and 0 not in sizes else {}

@@ -50,7 +50,7 @@ class BoardRow:
         self.dataset, self.label = self.dataset or self.entry.dataset, self.label or self.entry.model
         self.positive = self.entry.decision.positive if self.entry.decision else ()
 
-    def shares_a_model_with(self, other: "BoardRow") -> bool:
+    def shares_a_model_with(self, other: BoardRow) -> bool:
         """Return whether both rows hold the very same training, and not only the same settings."""
         return self.entry.study == other.entry.study and any(final in other.finals for final in self.finals)
 

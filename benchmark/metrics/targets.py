@@ -36,7 +36,7 @@ class Target:
     """The classes that count as yes."""
 
     @classmethod
-    def of(cls, entry: Entry) -> "Target":
+    def of(cls, entry: Entry) -> Target:
         """Return the target that an entry was trained for."""
         if entry.data is None:
             return cls()
@@ -44,7 +44,7 @@ class Target:
         return cls.named(entry.data.classes, positive, entry.data.multi_label)
 
     @classmethod
-    def named(cls, classes: Sequence[str], positive: Collection[str], multi_label: bool = False) -> "Target":
+    def named(cls, classes: Sequence[str], positive: Collection[str], multi_label: bool = False) -> Target:
         """Return the target whose positive classes are those of `classes` with these names."""
         return cls(multi_label, tuple(number for number, name in enumerate(classes) if name in positive))
 

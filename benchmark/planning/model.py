@@ -27,11 +27,11 @@ class Model:
     plugin: ModelPlugin
     recipe: Recipe
     task: Task
-    joined: tuple["Model", ...] = ()
+    joined: tuple[Model, ...] = ()
     """The further backbones of a probe."""
 
     @property
-    def backbones(self) -> tuple["Model", ...]:
+    def backbones(self) -> tuple[Model, ...]:
         return (self, *self.joined)
 
     @property

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any, Literal, ParamSpec, TypeVar
+from typing import Annotated, Any, Literal
 
 from pandas import DataFrame
 from pydantic import AfterValidator, NonNegativeInt, PositiveInt, ValidationError, validate_call
@@ -17,14 +17,12 @@ from benchmark.python_api.progress import watching
 from benchmark.store.records import Objective, Track
 from benchmark.store.results import Results
 
-P = ParamSpec("P")
-R = TypeVar("R")
 File = Annotated[str | Path, AfterValidator(lambda path: Path(path).expanduser())]
 Folders = File | Sequence[File] | None
 Names = str | Sequence[str]
 
 
-def _checked(function: Callable[P, R]) -> Callable[P, R]:
+def _checked[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Check the arguments against their annotations, as the command line does."""
     validated = validate_call(function)
 

@@ -20,7 +20,7 @@ class ResultFrame(DataFrame):  # type: ignore[misc]
     _metadata: ClassVar[list[str]] = ["_html", "_shown"]
 
     @classmethod
-    def of(cls, rows: Sequence[dict[str, Any]], grids: Sequence[Grid]) -> "ResultFrame":
+    def of(cls, rows: Sequence[dict[str, Any]], grids: Sequence[Grid]) -> ResultFrame:
         frame = cls(rows)
         frame._html, frame._shown = as_html(grids), frame.copy()
         return frame
@@ -55,7 +55,9 @@ def as_html(grids: Sequence[Grid]) -> str:
     for grid in grids:
         styles = [f"text-align:{'left' if column.text else 'right'}" for column in grid.columns]
         lines = [("th", [column.header for column in grid.columns]), *(("td", row) for row in grid.rows)]
-        head, *body = ("".join(map(element, [tag] * len(row), row, styles)) for tag, row in lines)
+        head, *body = (
+            "".join(map(element, [tag] * len(row), row, styles, strict=True)) for tag, row in lines
+        )
         rows = "".join(f"<tr>{row}</tr>" for row in body)
         parts += [
             element("p", grid.title, "font-weight:bold"),

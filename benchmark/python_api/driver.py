@@ -63,7 +63,7 @@ def call_in_driver(function: Callable[[Send], Any], handlers: Mapping[str, Calla
     raise answer[0] if answer else BenchError(f"The run's process ended with code {driver.returncode}.")
 
 
-def _read(pipe: IO[bytes], messages: "SimpleQueue[tuple[Any, ...]]") -> None:
+def _read(pipe: IO[bytes], messages: SimpleQueue[tuple[Any, ...]]) -> None:
     """Read in a thread, so that an interrupt never cuts a message in two."""
     try:
         with pipe, suppress(EOFError, pickle.UnpicklingError):
@@ -73,7 +73,7 @@ def _read(pipe: IO[bytes], messages: "SimpleQueue[tuple[Any, ...]]") -> None:
         messages.put(("raise",))
 
 
-def _handle(messages: "SimpleQueue[tuple[Any, ...]]", handlers: Mapping[str, Callable[..., None]]) -> Any:
+def _handle(messages: SimpleQueue[tuple[Any, ...]], handlers: Mapping[str, Callable[..., None]]) -> Any:
     while True:
         try:
             kind, *arguments = messages.get(timeout=0.1)  # Windows cannot interrupt an endless wait.

@@ -1,5 +1,7 @@
 """`benchmark.run` and `benchmark.tune`, which do their work in a driver process."""
 
+from __future__ import annotations  # So that help and completion can read signatures with late imports.
+
 import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -54,14 +56,14 @@ class RunOptions(TypedDict, total=False):
 
 def run(
     suite: str | Path | Mapping[str, Any], *, callbacks: Sequence[Any] = (), **options: Unpack[RunOptions]
-) -> "DataFrame":
+) -> DataFrame:
     """Run what is missing of a suite, which may be a dict, and return its rows. A failed entry is a row."""
     return _carry_out("run", suite, None, dict(options), callbacks)
 
 
 def tune(
     dataset: Any, *, name: str | None = None, callbacks: Sequence[Any] = (), **options: Unpack[RunOptions]
-) -> "DataFrame":
+) -> DataFrame:
     """Find the best model and settings for a dataset, and return the rows. `name` is for data in memory."""
     return _carry_out("tune", dataset, name, dict(options), callbacks)
 
@@ -72,7 +74,7 @@ def _carry_out(
     name: str | None,
     options: dict[str, Any],
     callbacks: Sequence[Any],
-) -> "DataFrame":
+) -> DataFrame:
     started = time.time()
     from benchmark.leaderboard.board import load_board
     from benchmark.python_api.arguments import named_dataset, named_suite, plain

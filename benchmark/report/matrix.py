@@ -98,7 +98,7 @@ class ConfusionMatrix:
         if count > MOST_ON_ONE_PAGE:
             numbered &= np.isin(np.arange(count**2), largest).reshape(count, count)
         digits = min(8, 42 * side / count)
-        for y, x in np.argwhere(numbered):
+        for y, x in np.argwhere(numbered).tolist():
             colour = "w" if self.depths[y, x] > 0.65 else "k"
             axes.text(x, y, _text(self.shares[y, x]), ha="center", va="center", size=digits, color=colour)
         self._add_scales(figure)

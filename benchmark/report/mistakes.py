@@ -55,7 +55,7 @@ def confident_mistakes(row: BoardRow, outputs: Outputs) -> list[Mistake]:
             for at, pixels in zip(indexes, kept["pixels"], strict=True)
             if at in answers
         ]
-    except (KeyError, IndexError, TypeError, ValueError):
+    except KeyError, IndexError, TypeError, ValueError:
         raise StoreError(f"{path} does not fit its test set.") from None
 
 

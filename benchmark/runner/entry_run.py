@@ -53,7 +53,7 @@ class EntryRun(JobSource):
         self.adopt(wanted)
 
     @classmethod
-    def within(cls, spec: EntrySpec, budget: Budget, context: RunContext, deploy: bool) -> "EntryRun":
+    def within(cls, spec: EntrySpec, budget: Budget, context: RunContext, deploy: bool) -> EntryRun:
         """Under cross-validation, only the run on all the images is deployed, and it needs only one seed."""
         if spec.problem.is_fold and deploy:
             budget = budget.model_copy(update={"seeds": 1})
@@ -67,7 +67,7 @@ class EntryRun(JobSource):
     def problem(self) -> Problem:
         return self.spec.problem
 
-    def make_fallback(self, budget: Budget) -> "EntryRun":
+    def make_fallback(self, budget: Budget) -> EntryRun:
         fallback = EntryRun(self.spec, budget, self.context, timed=False)
         fallback.method, fallback.stands_in_for = self.method, self
         return fallback
@@ -155,7 +155,7 @@ class EntryRun(JobSource):
     def jobs(self, busy: Container[str]) -> Iterator[Job]:
         try:
             yield from (job for job in self._jobs(busy) if job.key not in busy)
-        except (DataError, StoreError):
+        except DataError, StoreError:
             raise  # These concern the whole run, such as a full disk.
         except Exception as error:  # A plugin's own code runs here.
             self.failure = JobResult(error=describe_with_location(error), traceback=traceback.format_exc())

@@ -29,7 +29,7 @@ class ScoredImages:
     folds: list[int] = field(default_factory=list)
 
     @classmethod
-    def of(cls, problem: Problem) -> "ScoredImages":
+    def of(cls, problem: Problem) -> ScoredImages:
         return cls(problem, problem.dataset.test, problem.dataset.test_twins.tolist())
 
     @cached_property

@@ -24,7 +24,7 @@ from benchmark.store.keys import key_of
 from benchmark.store.records import Screened
 from benchmark.units import milliseconds, size
 
-Steps = Generator[Iterable[Job], None, None]
+Steps = Generator[Iterable[Job]]
 """Yields batches of jobs, and is resumed when all the jobs of a batch have ended."""
 
 EXPLORING_SHARE = 0.35

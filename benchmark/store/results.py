@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 import safetensors.numpy
@@ -28,7 +28,6 @@ from benchmark.store.records import (
     Trial,
 )
 
-R = TypeVar("R", bound=Record)
 Arrays = dict[str, NDArray[Any]]
 Attachment = Literal["predictions", "weights", "mistakes", "held_out", "embeddings"]
 """The safetensors files beside a final.
@@ -140,7 +139,7 @@ class Results:
     def has_backbone(self, key: str) -> bool:
         return not _problem_with(self.backbone_path(key))
 
-    def read(self, kind: type[R], path: Path) -> R:
+    def read[R: Record](self, kind: type[R], path: Path) -> R:
         with _reading(path):
             text = path.read_bytes()
             try:
@@ -151,7 +150,7 @@ class Results:
         _check_format(path, {"format": record.format})
         return record
 
-    def readable(self, kind: type[R], paths: Iterable[Path]) -> list[R]:
+    def readable[R: Record](self, kind: type[R], paths: Iterable[Path]) -> list[R]:
         """Return the records at `paths`. Any that cannot be read are noted in `damaged` and left out."""
         records = []
         for path in paths:
@@ -234,7 +233,7 @@ def _reading(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise StoreError(f"Cannot read {path}: {error.strerror}.") from None
-    except (ValueError, SafetensorError):
+    except ValueError, SafetensorError:
         raise StoreError(f"{path} is damaged. Running its command again restores it.") from None
 
 

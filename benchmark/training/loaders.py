@@ -149,7 +149,7 @@ class PolicyLoader(Loader):
 class PipelineLoader(PolicyLoader):
     """Images that are augmented by the recipe's albumentations transforms."""
 
-    pipeline: "Pipeline | None" = None
+    pipeline: Pipeline | None = None
 
     def _augmented(self, indices: Tensor, size: int, epoch: int) -> Tensor:
         # Imported late because it is slow to import, and most recipes never need it.

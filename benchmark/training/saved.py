@@ -29,7 +29,7 @@ def read_weights(path: Path) -> dict[str, Tensor]:
         return safetensors.torch.load_file(path)
     except FileNotFoundError:
         raise StoreError(f"The weights are missing ({path}). Run the entry's command again.") from None
-    except (OSError, SafetensorError):
+    except OSError, SafetensorError:
         raise StoreError(f"{path} is damaged. Delete it and run the entry's command again.") from None
 
 

@@ -44,7 +44,8 @@ def test_every_name_is_a_function_and_report_is_a_subpackage_too():
     }
     assert all(callable(getattr(benchmark, name)) for name in benchmark.__all__)
     assert benchmark.report.page is page
-    assert "output" in inspect.signature(benchmark.report).parameters
+    signatures = {name: inspect.signature(getattr(benchmark, name)) for name in ("run", "tune", "report")}
+    assert "output" in signatures["report"].parameters
     assert benchmark.report(details=0, heat_maps=0) == Path("results/report.html").absolute()
     assert "speednet" in Path("results/report.html").read_text("utf-8")
     assert set(RunOptions.__annotations__) == set(OPTIONS)

@@ -1,7 +1,6 @@
 """Turning what Pillow decoded into an upright grey or RGB picture, and hashing that."""
 
 import hashlib
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +9,7 @@ from PIL import ExifTags, Image, ImageOps
 BACKGROUND = (255, 255, 255)
 _HASHED_ROWS = 256
 
-Pixels: TypeAlias = Image.Image | NDArray[np.uint8]
+type Pixels = Image.Image | NDArray[np.uint8]
 """Upright 8-bit grey or RGB, in whichever form it was decoded to."""
 
 

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -53,7 +53,7 @@ Image.core.set_block_size(64 << 20)  # type: ignore[attr-defined]
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 warnings.filterwarnings("ignore", module=r"PIL\.TiffImagePlugin|pydicom\.")
 
-PixelFormat: TypeAlias = Mapping[str, Any]
+type PixelFormat = Mapping[str, Any]
 """`bands`, counted from 1, and the `range` of raw values from black to white. Either may be None."""
 
 _JUDGED_ALONE: PixelFormat = {"bands": None, "range": None}

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property, lru_cache
 from itertools import compress
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 from benchmark.api.datasets import Column
 from benchmark.data.labels import (
@@ -24,7 +24,7 @@ from benchmark.data.readers.text_table import TextTable
 from benchmark.errors import DataError, suggest
 from benchmark.text import some
 
-RowSplit: TypeAlias = SplitName | Literal["other"] | None
+type RowSplit = SplitName | Literal["other"] | None
 """`other` is a part such as `test_ood`, in a column that also has `test` itself."""
 
 LABEL_PARTS: tuple[Column, ...] = ("label", "labels", "class")

@@ -21,7 +21,7 @@ def read_json_records(path: Path) -> list[_Record]:
         content = [_parse(line, f"{path}, line {number},") for number, line in lines if line.strip()]
     try:
         return _records(content)
-    except (KeyError, IndexError, TypeError, AttributeError, RecursionError):
+    except KeyError, IndexError, TypeError, AttributeError, RecursionError:
         return []
 
 

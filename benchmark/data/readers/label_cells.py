@@ -74,7 +74,7 @@ def _literal_list(text: str) -> Label:
         try:
             # NumPy prints no commas.
             value = parse(text if "," in text else re.sub(r"(?<=['\d])\s+(?=['\d])", ",", text))
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        except ValueError, SyntaxError, TypeError, RecursionError, MemoryError:
             continue
         value = value.get("choices") if isinstance(value, dict) else value
         if isinstance(value, list | tuple | set):

@@ -7,14 +7,12 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from benchmark.api.datasets import Column, Sample
 from benchmark.data.labels import Label, SplitName, clean
 from benchmark.errors import DataError
 from benchmark.text import plural, some
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -68,7 +66,7 @@ def excluding(names: Iterable[str]) -> list[str]:
     return [word for name in names for word in ("--exclude", f"./{glob.escape(name.strip('/'))}")]
 
 
-def spread(values: Sequence[T], most: int) -> Sequence[T]:
+def spread[T](values: Sequence[T], most: int) -> Sequence[T]:
     """Return up to `most` values, evenly spaced, to stand for all of them."""
     return values if len(values) <= most else [values[at * len(values) // most] for at in range(most)]
 

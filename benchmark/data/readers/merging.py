@@ -8,7 +8,6 @@ import json
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import combinations
-from typing import TypeVar
 
 from benchmark.data.labels import Label, clean_label, in_order, likeness
 from benchmark.data.readers.columns import LABEL_PARTS, LabelColumn, RowSplit, labels_of
@@ -17,7 +16,6 @@ from benchmark.data.readers.layout import Answer, ImageFile, Reading, UnclearLay
 from benchmark.data.readers.listings import ImageListing
 from benchmark.text import some
 
-T = TypeVar("T")
 NEARLY_ALL = 0.9
 
 
@@ -235,7 +233,7 @@ def _all_but(kept: Sequence[ImageListing], listings: Sequence[ImageListing]) -> 
     return excluding(in_order({one.name for one in listings} - {one.name for one in kept}))
 
 
-def _agreed(
+def _agreed[T](
     listings: Sequence[ImageListing], values: Callable[[ImageListing], Sequence[T]], what: str
 ) -> dict[str, tuple[T, ImageListing]]:
     """Map each image to its value and the first table that gives one. Stop where two tables differ."""

@@ -107,7 +107,7 @@ def _is_flat(path: str) -> bool:
                 return False
             small = image.resize((64, 64), Image.Resampling.NEAREST)
             pixels = np.asarray(small).reshape(64 * 64, -1)
-    except (OSError, ValueError, Image.DecompressionBombError):
+    except OSError, ValueError, Image.DecompressionBombError:
         return False
     is_black_and_white = np.mean((pixels < 24) | (pixels > 231)) > 0.97
     return bool(is_black_and_white) or (not _is_jpeg(path) and len(np.unique(pixels, axis=0)) <= 32)

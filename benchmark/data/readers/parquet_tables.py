@@ -36,7 +36,7 @@ def features_of(file: Any, path: Path) -> dict[str, Any]:
     try:
         described = json.loads((file.schema_arrow.metadata or {}).get(b"huggingface", b"{}"))
         return dict(described.get("info", {}).get("features") or {})
-    except (ValueError, AttributeError, TypeError, RecursionError):
+    except ValueError, AttributeError, TypeError, RecursionError:
         raise DataError(f"{path} has damaged `huggingface` metadata, which holds its class names.") from None
 
 

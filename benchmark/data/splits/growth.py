@@ -56,8 +56,8 @@ def continue_splits(
         )
     if 2 * test.sum() < usual.sum():
         warnings.append(
-            f"The test split has only {plural(test.sum(), 'image')}, because models in this results folder "
-            f"may have been trained on the others. A new --results folder would get {usual.sum():,}."
+            f"The test split has only {plural(int(test.sum()), 'image')}, because models in this results "
+            f"folder may have been trained on the others. A new --results folder would get {usual.sum():,}."
         )
     given = np.where(test, TEST, TRAIN).astype(np.int8)
     assignment = carve_splits(manifest.labels, manifest.groups, given, ["validation"])

@@ -67,7 +67,9 @@ def find_near_duplicates(thumbnails: Thumbnails, classes: Integers) -> NearDupli
         return NearDuplicates(sets, [])
     spreads = {label: _spread(thumbnails, images) for label, images in members.items()}
     typical = float(np.median([*spreads.values()] or [1]))
-    spread = np.array([spreads.get(label, np.nan if label < 0 else 1) for label in classes.tolist()])
+    spread = np.array(
+        [spreads.get(label, np.nan if label < 0 else 1) for label in classes.tolist()], np.float32
+    )
     linked = np.unique(pairs[close])
     references = np.random.default_rng(0).permutation(len(thumbnails))[:_REFERENCES]
     to_references = unshifted_distances(thumbnails, linked, references)
@@ -104,7 +106,7 @@ def _are_designs(clusters: Integers, classes: Integers) -> NDArray[np.bool_]:
 
     Such a cluster is large, and either mixes classes or is most of a class.
     """
-    known, kinds = classes >= 0, max(classes.max(), 0) + 1
+    known, kinds = classes >= 0, max(int(classes.max()), 0) + 1
     cells, counts = np.unique(clusters[known] * kinds + classes[known], return_counts=True)
     shares = counts / np.bincount(classes[known])[cells % kinds]
     commonest, share = (

@@ -144,7 +144,7 @@ def _write(results: Results, arrays: dict[str, NDArray[Any]]) -> str:
 def _read(results: Results, key: str) -> dict[str, NDArray[Any]]:
     try:
         return safetensors.numpy.load_file(_path(results, key))
-    except (OSError, safetensors.SafetensorError):
+    except OSError, safetensors.SafetensorError:
         raise StoreError(
             f"{_path(results, key)}, which records a model's training images, is missing or damaged."
         ) from None

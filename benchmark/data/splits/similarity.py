@@ -36,7 +36,7 @@ Thumbnails = NDArray[np.uint8]
 """A row for each image, as `thumbnail` makes it."""
 
 
-def thumbnail(image: "Image") -> bytes:
+def thumbnail(image: Image) -> bytes:
     """Return SIDE × SIDE greys, and then the mean red, green and blue."""
     from PIL.Image import Resampling
 

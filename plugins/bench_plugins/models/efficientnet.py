@@ -77,7 +77,7 @@ class ProgressiveEfficientNet(Timm):
             "augment": Dimension(low=0.0, high=max(0.5, recipe.augment)),
         }
 
-    def build(self, task: Task, recipe: Recipe) -> "nn.Module":
+    def build(self, task: Task, recipe: Recipe) -> nn.Module:
         from torch import nn
 
         network = self._create(0, recipe.size)
@@ -94,5 +94,5 @@ class ProgressiveEfficientNet(Timm):
             )
         return network
 
-    def set_dropout(self, network: "nn.Module", rate: float) -> None:
+    def set_dropout(self, network: nn.Module, rate: float) -> None:
         ModelPlugin.set_dropout(self, network.get_submodule("classifier"), rate)

@@ -56,7 +56,7 @@ class ResNet10(ModelPlugin):
             albumentations=({"Resize": {"height": "size", "width": "size"}}, *TRANSFORMS),
         )
 
-    def build(self, task: Task, recipe: Recipe) -> "nn.Module":
+    def build(self, task: Task, recipe: Recipe) -> nn.Module:
         from bench_plugins.networks.resnet10 import resnet10
 
         return resnet10(task.classes, recipe.dropout)

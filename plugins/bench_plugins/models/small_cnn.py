@@ -26,7 +26,7 @@ class SmallCnn(ModelPlugin):
             stopping=Stopping(patience=5),
         )
 
-    def build(self, task: Task, recipe: Recipe) -> "nn.Module":
+    def build(self, task: Task, recipe: Recipe) -> nn.Module:
         from torch import nn
 
         layers: list[nn.Module] = []

@@ -87,7 +87,7 @@ class SpeedNet(ModelPlugin):
     def space(self, recipe: Recipe) -> Space:
         return super().space(recipe) | {"lr": Dimension(low=recipe.lr / 4, high=recipe.lr * 2, log=True)}
 
-    def build(self, task: Task, recipe: Recipe) -> "nn.Module":
+    def build(self, task: Task, recipe: Recipe) -> nn.Module:
         from bench_plugins.networks.speednet import Network
 
         if min(phase.size or recipe.size for phase in recipe.phases) < SMALLEST_SIZE:
@@ -99,5 +99,5 @@ class SpeedNet(ModelPlugin):
         momentum = min(max(recipe.batch_size / 1500, 0.15), 0.5)
         return Network(self.widths or (first, second, third), task.classes, recipe.dropout, momentum)
 
-    def initialise(self, network: "nn.Module", images: "Tensor") -> None:
+    def initialise(self, network: nn.Module, images: Tensor) -> None:
         network.fit_whitening(images)  # type: ignore[operator]

@@ -96,7 +96,7 @@ class Timm(LibraryModel):
             return url_weights(url)
         raise WeightsError(f"timm publishes no weights for {self.architecture}. Set pretrained: false.")
 
-    def _create(self, classes: int, size: int, **arguments: Any) -> "nn.Module":
+    def _create(self, classes: int, size: int, **arguments: Any) -> nn.Module:
         import timm
 
         config = self._config()
@@ -109,7 +109,7 @@ class Timm(LibraryModel):
         network: nn.Module = timm.create_model(self.architecture, num_classes=classes, **arguments)
         return network
 
-    def build(self, task: Task, recipe: Recipe) -> "nn.Module":
+    def build(self, task: Task, recipe: Recipe) -> nn.Module:
         sizes = {phase.size or recipe.size for phase in recipe.phases}
         if min(sizes) < (smallest := self.expected().smallest):
             raise PluginError(f"{self.architecture} needs a size of at least {smallest}.")
@@ -118,7 +118,7 @@ class Timm(LibraryModel):
             0 if recipe.probe else task.classes, recipe.size, drop_rate=recipe.dropout, **flexible
         )
 
-    def load(self, network: "nn.Module", weights: Path) -> None:
+    def load(self, network: nn.Module, weights: Path) -> None:
         from bench_plugins.networks.checkpoints import load_body, read_checkpoint, timm_converted
 
         heads = self._config().classifier or ()
@@ -128,7 +128,7 @@ class Timm(LibraryModel):
             [heads] if isinstance(heads, str) else heads,
         )
 
-    def set_dropout(self, network: "nn.Module", rate: float) -> None:
+    def set_dropout(self, network: nn.Module, rate: float) -> None:
         """As `drop_rate` does, this sets the head's dropout alone."""
         if hasattr(network, "drop_rate"):
             network.drop_rate = rate  # type: ignore[assignment]
@@ -150,7 +150,7 @@ class TimmProbe(Timm):
     def recipe(self, task: Task) -> Recipe:
         return as_probe(super().recipe(task), task)
 
-    def build(self, task: Task, recipe: Recipe) -> "nn.Module":
+    def build(self, task: Task, recipe: Recipe) -> nn.Module:
         from bench_plugins.networks.pooled_layers import PooledLayers
 
         network = super().build(task, recipe)
@@ -160,7 +160,7 @@ class TimmProbe(Timm):
             )
         return PooledLayers(network, self.layers) if self.layers and recipe.probe else network
 
-    def load(self, network: "nn.Module", weights: Path) -> None:
+    def load(self, network: nn.Module, weights: Path) -> None:
         from bench_plugins.networks.pooled_layers import PooledLayers
 
         super().load(network.network if isinstance(network, PooledLayers) else network, weights)

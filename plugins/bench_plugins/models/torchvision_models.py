@@ -50,7 +50,7 @@ class Torchvision(LibraryModel):
 
         return url_weights(self._published().url)
 
-    def build(self, task: Task, recipe: Recipe) -> "nn.Module":
+    def build(self, task: Task, recipe: Recipe) -> nn.Module:
         from torchvision import models
 
         from bench_plugins.networks.torchvision_heads import adapt_for_training, replace_head
@@ -65,7 +65,7 @@ class Torchvision(LibraryModel):
         replace_head(network, None if recipe.probe else task.classes, recipe.dropout)
         return network
 
-    def load(self, network: "nn.Module", weights: Path) -> None:
+    def load(self, network: nn.Module, weights: Path) -> None:
         from bench_plugins.networks.checkpoints import load_body, read_checkpoint
         from bench_plugins.networks.torchvision_heads import find_head
 
@@ -74,7 +74,7 @@ class Torchvision(LibraryModel):
         state = {old_name.sub(r"\1\2", name): value for name, value in read_checkpoint(weights).items()}
         load_body(network, state, [find_head(network)[0]])
 
-    def set_dropout(self, network: "nn.Module", rate: float) -> None:
+    def set_dropout(self, network: nn.Module, rate: float) -> None:
         from bench_plugins.networks.torchvision_heads import find_head
 
         super().set_dropout(find_head(network)[1], rate)

@@ -35,7 +35,7 @@ def read_checkpoint(path: Path) -> State:
         if path.suffix.lower() == ".safetensors":
             return safetensors.torch.load_file(path)
         saved = torch.load(path, map_location="cpu", weights_only=True)
-    except (SafetensorError, pickle.UnpicklingError, RuntimeError, EOFError):
+    except SafetensorError, pickle.UnpicklingError, RuntimeError, EOFError:
         saved = None
     if not isinstance(saved, dict):
         raise WeightsError(f"{path} is neither a .safetensors file nor a PyTorch state dict.")
