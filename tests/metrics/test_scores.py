@@ -102,7 +102,9 @@ def test_likeliest_matches_a_stable_sort():
 
 def test_per_class_matches_scikit_learn():
     labels, predicted = np.array([0, 0, 1, 1, 1, 3]), np.array([0, 1, 1, 1, 2, 0])
-    expected = metrics.precision_recall_fscore_support(labels, predicted, labels=range(5), zero_division=0)
+    expected = metrics.precision_recall_fscore_support(
+        labels, predicted, labels=range(5), average=None, zero_division=0
+    )
     table = per_class(labels, predicted, 5)
     for name, values in zip(("precision", "recall", "f1", "support"), expected, strict=True):
         assert table[name] == pytest.approx(values)
