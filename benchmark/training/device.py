@@ -100,6 +100,14 @@ def low_precision(device: torch.device) -> torch.dtype | None:
     return None
 
 
+def has_only_avx2(device: torch.device) -> bool:
+    """Whether `device` is an x86 CPU without AVX-512. There MKL's matrix products are as fast as any.
+
+    With AVX-512, those of oneDNN can be twice as fast, because MKL does not use it on AMD processors.
+    """
+    return device.type == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX2"
+
+
 def autocast(device: torch.device, enabled: bool) -> AbstractContextManager[Any]:
     """Mixed precision in the device's 16-bit type, if it has one."""
     dtype = low_precision(device)

@@ -9,6 +9,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_weights
 from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakTensorKeyDictionary
 
+from benchmark.training.device import has_only_avx2
 from benchmark.training.layers import tensors_in
 
 Weights = tuple[Tensor, Tensor | None]
@@ -19,13 +20,14 @@ class FastInference(TorchFunctionMode):
     """A context in which the linear layers and convolutions of one frozen network take a quicker path.
 
     BatchNorm is folded into the convolution before it, and weights are cast to `dtype` once and kept. On a
-    CPU every layer goes to oneDNN, since PyTorch sends some to MKL, which on AMD processors is half as fast.
+    CPU convolutions go to oneDNN, and so do linear layers wherever it can be faster than MKL.
     A 16-bit `dtype` needs autocast as well. `example` is a small batch of inputs.
     """
 
     def __init__(self, network: nn.Module, example: Tensor, dtype: torch.dtype) -> None:
         super().__init__()
         self.dtype, self.onednn = dtype, example.is_cpu and torch.backends.mkldnn.is_available()
+        self.onednn_linear = self.onednn and not has_only_avx2(example.device)
         self.prepared: dict[Tensor, Weights] = {}
         with torch.no_grad(), _ConvolutionsWithNorms() as found:
             found.use(network(example))
@@ -57,11 +59,11 @@ class FastInference(TorchFunctionMode):
     def _linear(self, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         if weight not in self.prepared:
             matrix, offsets = self._cast(weight, bias)
-            if self.onednn:
+            if self.onednn_linear:
                 matrix = torch.ops.mkldnn._reorder_linear_weight(matrix, inputs.numel() // inputs.shape[-1])
             self.prepared[weight] = matrix, offsets
         arguments = inputs.to(self.dtype), *self.prepared[weight]
-        if self.onednn:
+        if self.onednn_linear:
             return torch.ops.mkldnn._linear_pointwise(*arguments, "none", [], "")  # type: ignore[no-any-return]
         return functional.linear(*arguments)
 

@@ -13,6 +13,8 @@ from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
+from benchmark.training.device import has_only_avx2
+
 TILE, STRIDE = 6, 4
 INPUT_BASIS = (
     (4, 0, -5, 0, 1, 0),
@@ -38,12 +40,8 @@ FEWEST_TILES = 64
 
 
 def convolutions_for(device: torch.device) -> AbstractContextManager[Any]:
-    """Return the context to train in, which changes nothing unless `device` is a CPU with only AVX2.
-
-    With AVX-512, oneDNN's direct convolution can run twice as fast as the matrix products used here.
-    """
-    has_only_avx2 = device.type == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX2"
-    return WinogradConvolutions() if has_only_avx2 else nullcontext()
+    """Return the context to train in, which changes nothing unless MKL's matrix products are fast there."""
+    return WinogradConvolutions() if has_only_avx2(device) else nullcontext()
 
 
 class WinogradConvolutions(TorchFunctionMode):

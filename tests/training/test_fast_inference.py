@@ -3,6 +3,7 @@ import timm
 import torch
 from torch import nn
 
+from benchmark.training import fast_inference
 from benchmark.training.device import autocast, low_precision
 from benchmark.training.fast_inference import FastInference
 from tests.training.loops import CPU
@@ -29,7 +30,9 @@ class Tangled(nn.Module):
     "dtype", dict.fromkeys([torch.float32, low_precision(CPU) or torch.float32]), ids=str
 )
 @pytest.mark.parametrize("name", ["tangled", "test_efficientnet", "test_convnext", "test_nfnet", "test_vit"])
-def test_the_outputs_are_the_networks_own(name, dtype):
+@pytest.mark.parametrize("only_avx2", [True, False])
+def test_the_outputs_are_the_networks_own(name, dtype, only_avx2, monkeypatch):
+    monkeypatch.setattr(fast_inference, "has_only_avx2", lambda device: only_avx2)
     torch.manual_seed(0)
     size = {"img_size": 32} if "vit" in name else {}
     network = Tangled() if name == "tangled" else timm.create_model(name, num_classes=0, **size)
