@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-PACE_MEMORY_SECONDS = 40
-"""How quickly earlier evidence about the pace fades, so that a machine that slows down is soon noticed."""
-PACE_PRIOR_SECONDS = 6
-"""The estimates count for as much as this many seconds of observed work."""
+PACE_MEMORY_SECONDS, PACE_MEMORY_SHARE = 40, 1 / 6
+"""Evidence about the pace fades over this many seconds, or this share of the time limit if that is longer.
+A machine that slows down is then noticed in time, and a short pause in a long run changes little."""
+PACE_PRIOR_SHARE = 0.15
+"""The estimates count for as much as observed work that lasts this share of that memory."""
 
 
 @dataclass
@@ -42,14 +43,20 @@ class Deadline:
 class Pace:
     """Compares the time that jobs take with their estimates, giving most weight to the latest."""
 
+    limit: float | None
     taken: float = 0
     estimated: float = 0
 
+    @property
+    def _memory(self) -> float:
+        return max(PACE_MEMORY_SECONDS, PACE_MEMORY_SHARE * (self.limit or 0))
+
     def observe(self, seconds: float, taken: float, estimated: float) -> None:
         """Note that in the last `seconds`, workers spent `taken` seconds on work estimated at `estimated`."""
-        kept = math.exp(-seconds / PACE_MEMORY_SECONDS)
+        kept = math.exp(-seconds / self._memory)
         self.taken, self.estimated = self.taken * kept + taken, self.estimated * kept + estimated
 
     @property
     def slowdown(self) -> float:
-        return (self.taken + PACE_PRIOR_SECONDS) / (self.estimated + PACE_PRIOR_SECONDS)
+        prior = PACE_PRIOR_SHARE * self._memory
+        return (self.taken + prior) / (self.estimated + prior)

@@ -59,7 +59,7 @@ class Scheduler:
         self.deadline, self.plan, self.pace = (
             context.deadline,
             TimePlan(context, store=recorder is not None),
-            Pace(),
+            Pace(context.deadline.limit),
         )
         self.running: dict[str, StartedJob] = {}
         self.entries: dict[EntryRun, None] = {}
@@ -264,9 +264,9 @@ class Scheduler:
             for entry in self._active_entries()
             if not entry.skipped and (entry in self.entries or entry.stands_in_for)
         ]
-        if len(entries) and self.seconds_left() > self.deadline.left():
+        if entries and all(isinstance(source, EntryRun) for source in self.sources):
             begun = [entry for entry in entries if entry.has_results or self._running_for(entry)]
-            self.plan.cut(entries, begun, self.deadline.left() / self.pace.slowdown + self._under_way())
+            self.plan.refit(entries, begun, self.deadline.left() / self.pace.slowdown + self._under_way())
         for handle in list(self.running.values()):
             entry, seconds = handle.source, self.deadline.clock() - handle.started
             gained = handle.done - (handle.head_start or 0)

@@ -27,6 +27,8 @@ class TimePlan:
     context: RunContext
     store: bool
     _paths: dict[EntryRun, Path] = field(default_factory=dict)
+    _promised: dict[EntryRun, Budget] = field(default_factory=dict)
+    """The budget that the user was last told of."""
 
     def resume(self, entry: EntryRun) -> None:
         """Give a new entry the budget that the same command fitted for it before, if it did."""
@@ -82,12 +84,22 @@ class TimePlan:
         self._adopt(entry, budget, keep=fits)
         entry.skipped = False
 
-    def cut(self, entries: Sequence[EntryRun], begun: Sequence[EntryRun], seconds: float) -> None:
-        """Cut what has not begun, so that the rest takes about `seconds`."""
+    def refit(self, entries: Sequence[EntryRun], begun: Sequence[EntryRun], seconds: float) -> None:
+        """Cut what is left to do, if it would take more than `seconds`.
+
+        Until an entry has begun, its cut is provisional, and is undone if the pace picks up again.
+        """
+        before = {entry: entry.budget for entry in entries if entry.stands_in_for is None}
+        for entry in before:
+            promised = self._promised.setdefault(entry, entry.budget)
+            if entry not in begun:
+                entry.adopt(promised)
         fitted = fit_budgets(entries, self.context.allocation, seconds, begun)
         for entry, (budget, _) in zip(entries, fitted, strict=True):
-            if budget != entry.budget and entry.stands_in_for is None:
-                self._announce(entry, budget)
+            if entry in before:
+                self._adopt(entry, budget, keep=budget != before[entry] and self._paths[entry].exists())
+                if entry in begun and entry.budget != self._promised[entry]:
+                    self._announce(entry, entry.budget)
 
     def restart_shorter(self, entry: EntryRun, whole_seconds: float, done: float) -> bool:
         """Start an entry's only training again, shorter, if at its real pace it could not end in time."""
@@ -105,6 +117,7 @@ class TimePlan:
 
     def _announce(self, entry: EntryRun, budget: Budget) -> None:
         self._adopt(entry, budget, keep=self._paths[entry].exists())
+        self._promised[entry] = entry.budget
         counts = (plural(getattr(entry.budget, f"{name}s"), name) for name in ("trial", "epoch", "seed"))
         self.context.observer.say(f"To keep to the time, {entry.label} now has {', '.join(counts)}.")
 

@@ -139,3 +139,14 @@ def test_seeds_that_have_trained_are_not_cut_from_the_plan(simulation, monkeypat
     simulation.step_seconds = 1
     simulation.suite(trials=0, seeds=4, time="1s", workers=1)
     assert [standing.budget.seeds for standing in plans] == [3]
+
+
+def test_a_short_stall_does_not_shorten_an_entry_that_is_still_waiting(simulation):
+    simulation.step_seconds = 0.5
+    models = [{"name": name, "recipe": {"epochs": epochs}} for name, epochs in (("a", 32), ("b", 30))]
+    simulation.slowdown = lambda elapsed: 30 if 60 < elapsed < 90 else 1
+    simulation.suite(*models, trials=0, seeds=1, refit=False, time="300s", workers=1)
+    assert [(simulation.entry(name).status, simulation.entry(name).budget.epochs) for name in "ab"] == [
+        ("done", 32),
+        ("done", 30),
+    ]

@@ -45,7 +45,9 @@ class Simulation(Observer, contextlib.AbstractContextManager):
     def suite(self, *models, **more):
         """Run a suite of `Tiny` models on `Blobs`. Keys that a suite lacks are taken as options."""
         options = {
-            key: more.pop(key) for key in ("trials", "seeds", "epochs", "time", "workers") if key in more
+            key: more.pop(key)
+            for key in ("trials", "seeds", "epochs", "time", "workers", "refit")
+            if key in more
         }
         listed = [{"plugin": TINY, "name": "tiny", **model} for model in models or [{}]]
         (path := self.folder / "suite.yaml").write_text(
