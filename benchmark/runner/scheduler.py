@@ -135,7 +135,10 @@ class Scheduler:
             if self.deadline.limit and now - self._refitted >= REFIT_SECONDS and self.recorder:
                 self._refitted = now
                 self._keep_to_time()
-            self.context.observer.update(self.standings(), self.seconds_left())
+            left = self.seconds_left()
+            if self.deadline.limit and not self.deadline.is_default:  # Work past the limit is left undone.
+                left = min(left, max(0, LAST_MOMENT * self.deadline.limit - self.deadline.elapsed()))
+            self.context.observer.update(self.standings(), left)
         if self._is_out_of_time(now):
             self._timed_out = True
             self._cancelled |= self.running.keys()

@@ -150,3 +150,10 @@ def test_a_short_stall_does_not_shorten_an_entry_that_is_still_waiting(simulatio
         ("done", 32),
         ("done", 30),
     ]
+
+
+def test_the_time_left_that_is_shown_never_runs_past_the_limit(simulation, monkeypatch):
+    simulation.step_seconds, ends = 20, []
+    monkeypatch.setattr(simulation, "update", lambda _, left: ends.append(simulation.elapsed + left))
+    simulation.suite(LONG, time="60s")
+    assert 60 < max(ends) < 64
