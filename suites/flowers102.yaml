@@ -8,4 +8,4 @@ models:
     recipe: {size: 112}
 budget:
   gpu: {trials: 20, seeds: 3}
-  cpu: {trials: 20, seeds: 3, time: 30m}  # The EfficientNet is shortened to fit.
+  cpu: {trials: 20, seeds: 3, time: 30m}  # A model that cannot be shortened enough waits for a rerun.
