@@ -18,6 +18,7 @@ from benchmark.search.race import Combination
 from benchmark.store.keys import key_of
 from benchmark.store.records import Entry, Screened, Screening
 from benchmark.suite import ModelItem
+from benchmark.text import plural
 from benchmark.units import metric_name, percent
 
 Finalist = tuple[Combination, ModelItem, float]
@@ -137,10 +138,10 @@ class AutoRun(Run):
             )
         elif self.deploy:
             scores = ", ".join(f"{item.label} ({percent(value)}%)" for _, item, value in chosen)
-            tried = sum(note.score is not None for note in screening.notes.values())
+            tried = plural(sum(note.score is not None for note in screening.notes.values()), "candidate")
             objective = metric_name(self.problem.objective)
             self.context.observer.say(
-                f"{self.problem.name}: of {tried} candidates, these lead on held-out {objective}: {scores}."
+                f"{self.problem.name}: of {tried}, these lead on held-out {objective}: {scores}."
             )
         self._start([item for _, item, _ in chosen])
 
@@ -168,10 +169,8 @@ class AutoRun(Run):
 
     def _networks(self, screening: ScreeningRun) -> list[Finalist]:
         """Return the networks that are within reach. From scratch, spare time buys more epochs first."""
-        leader, ranked = (
-            screening.leading_value(),
-            sorted(screening.trainings.items(), key=lambda pair: -pair[1]),
-        )
+        ranked = sorted(screening.trainings.items(), key=lambda pair: -pair[1])
+        leader = ranked[0][1] if screening.only_networks_fit() else screening.leading_value()
         offers = {
             screening.offers[name]: value for name, value in ranked[:2] if race.is_within_reach(value, leader)
         }

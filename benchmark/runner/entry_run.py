@@ -174,6 +174,9 @@ class EntryRun(JobSource):
             self._uncalibrated.append((job, result))
         self._record_finals()
 
+    def has_abandoned(self, job: Job) -> bool:
+        return self.failure is not None
+
     def before_snapshot(self, job: Job) -> None:
         if job.key in self._trials_started:  # A later run must take the same settings.
             self.records.record_trial(self.records.search.trials[self._trials_started[job.key]])

@@ -43,6 +43,10 @@ class JobSource(ABC):
     def finish(self, job: Job, result: JobResult) -> None:
         """Take in a job's result. If a job that it needs has failed, this is that failure."""
 
+    @abstractmethod
+    def has_abandoned(self, job: Job) -> bool:
+        """Whether nothing will use the result of a job that is running, so that it should be stopped."""
+
     def before_snapshot(self, job: Job) -> None:  # noqa: B027
         """Record whatever a later run needs in order to resume `job` from its snapshot."""
 

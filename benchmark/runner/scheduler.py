@@ -242,11 +242,8 @@ class Scheduler:
         changed = [run for run in before if before[run] != self._sources[run]]
         for run in changed if self.recorder else ():
             self._write(run)
-        sources = self.sources
         self._cancelled |= {
-            key
-            for key, handle in self.running.items()
-            if handle.source not in sources and _is_abandoned(handle)
+            key for key, handle in self.running.items() if handle.source.has_abandoned(handle.wanted)
         }
         return bool(changed)
 
@@ -316,11 +313,6 @@ class Scheduler:
 
     def _running_for(self, source: JobSource) -> list[StartedJob]:
         return [handle for handle in self.running.values() if handle.source is source]
-
-
-def _is_abandoned(handle: StartedJob) -> bool:
-    """Whether nothing will use a job's result, because its entry has failed."""
-    return isinstance(handle.source, EntryRun) and handle.source.failure is not None
 
 
 def _with_snapshot(job: Job) -> Job:

@@ -39,6 +39,7 @@ GOOD_ENOUGH = 0.998
 """Once a candidate scores this much, no costlier one could be told apart from it."""
 MOST_FEATURE_BYTES = 2.5e9
 """Every worker holds all the features of a head's training images."""
+NO_TIME = "It would not fit in the time."
 
 
 class ScreeningRun(JobSource):
@@ -57,6 +58,9 @@ class ScreeningRun(JobSource):
         self._latency: dict[str, float] = {}
         self._pending: dict[str, Job] = {}
         self._results: dict[str, JobResult] = {}
+        self._exploring: dict[Offer, list[Job]] = {}
+        """The jobs of the candidates that are being tried for the first time, on a guess of their speed."""
+        self._abandoned: set[str] = set()
         self._steps = self._race()
 
     @property
@@ -87,6 +91,11 @@ class ScreeningRun(JobSource):
         self._pending.pop(job.key, None)
         self.costs.observe(result)
         self._results[job.key] = replace(result, output=None)
+        if self._exploring and self.costs.is_overdue():
+            self._stop_exploring()
+
+    def has_abandoned(self, job: Job) -> bool:
+        return job.key in self._abandoned
 
     def probe_budget(self) -> float:
         """Return the seconds that features may still take."""
@@ -100,6 +109,14 @@ class ScreeningRun(JobSource):
 
     def leading_value(self) -> float:
         return max([*self.trainings.values(), *(score.value for score in self.probes.values())], default=0)
+
+    def only_networks_fit(self) -> bool:
+        """Whether the user's limit is too short for any probe. A network's training can be shortened."""
+        if self.costs.deadline.is_default or not self.trainings:
+            return False
+        return all(
+            cost > self.costs.available() for cost in self.finishing_costs(self._tried_probes()).values()
+        )
 
     def _race(self) -> Steps:
         self.prepare()
@@ -115,13 +132,15 @@ class ScreeningRun(JobSource):
                     if not wave and self._fetch(offer):
                         wave.append(offer)
             tried = [name for name in self.offers if (name,) in self.probes]
-            yield from self._round(wave, tried, first_images)
-        if self.probes and more_images > first_images:
+            yield from self._round(wave, tried, first_images, is_first=True)
+            if self.costs.is_overdue():
+                allowance = 0
+        if self.probes and more_images > first_images and not self.only_networks_fit():
             costs, budget = self.finishing_costs(self._tried_probes()), self.probe_budget()
             round_costs = {name: self.costs.first_features(self.offers[name], more_images) for name in costs}
             spare = max(budget - race.cost_of(self.ranking[0], costs), RUNNERS_UP_SHARE * budget)
             kept = race.survivors(self.ranking, round_costs, spare)
-            yield from self._round([self.offers[name] for name in kept], [], more_images)
+            yield from self._round([self.offers[name] for name in kept], [], more_images, is_first=False)
 
     def _next_offers(self, is_opening: bool) -> list[Offer]:
         """Return the untried candidates: of families not yet tried, or of those that are in contention."""
@@ -177,7 +196,7 @@ class ScreeningRun(JobSource):
             return 0
         cost += BUILD_SECONDS * bool(cost)
         if not fits or cost > allowance:
-            self._note(offer, reason="It would not fit in the time.")
+            self._note(offer, reason=NO_TIME)
         elif self._fetch(offer) and (yield from self._is_within_bounds(offer)):
             wave.append(offer)
             return cost
@@ -216,7 +235,7 @@ class ScreeningRun(JobSource):
             self._note(offer, outcome="dropped", reason=reason)
         return not reason
 
-    def _round(self, wave: Sequence[Offer], earlier: Sequence[str], images: int) -> Steps:
+    def _round(self, wave: Sequence[Offer], earlier: Sequence[str], images: int, is_first: bool) -> Steps:
         """Score the candidates of `wave`. Its probes are also joined with the `earlier` ones."""
         jobs = {
             offer: self.features.jobs(offer.model, "train", self._covering(images))
@@ -224,15 +243,19 @@ class ScreeningRun(JobSource):
             else [self._short_training(offer)]
             for offer in wave
         }
+        self._exploring, self._abandoned = jobs if is_first else {}, set()
         yield (
             replace(job, title=offer.name)
             for offer in sorted(jobs, key=lambda each: each.is_probe)
             for job in jobs[offer]
         )
+        self._exploring = {}
         for offer, own in jobs.items():
             results = [self._results[job.key] for job in own if job.key in self._results]
             if error := next((result.error for result in results if result.error), None):
                 self._note(offer, outcome="unavailable", reason=error)
+            elif not self._are_done(own):
+                self._note(offer, reason=NO_TIME)
             elif offer.is_probe:
                 self.costs.timed[offer] = (self.features.seconds_per_image(offer.model) or (0, 0))[0]
                 earlier = [*earlier, offer.name]
@@ -240,6 +263,25 @@ class ScreeningRun(JobSource):
                 self._note_training(offer, results[0])
         if any(offer.name in earlier for offer in wave):
             yield from self._score_probes(earlier, images)
+
+    def _stop_exploring(self) -> None:
+        """Give up the unfinished candidates, once any has a score.
+
+        Until a network has one, the networks go on, because the time may be too short for any probe.
+        """
+        done = [offer for offer, jobs in self._exploring.items() if self._are_done(jobs)]
+        if not (done or self.probes or self.trainings):
+            return
+        has_network = self.trainings or not all(offer.is_probe for offer in done)
+        for offer, jobs in self._exploring.items():
+            if offer.is_probe or has_network:
+                self._abandoned.update(job.key for job in jobs if self._pending.pop(job.key, None))
+
+    def _are_done(self, jobs: Iterable[Job]) -> bool:
+        return all(
+            job.output.path.exists() if job.output else self._results.get(job.key, JobResult()).training
+            for job in jobs
+        )
 
     def _score_probes(self, names: Sequence[str], images: int) -> Steps:
         problem, indices = self.problem, self._rows(images)

@@ -31,12 +31,18 @@ class ScreeningCosts:
     timed: dict[Offer, float] = field(default_factory=dict)
     """The measured seconds for one image: for a probe's features, or for one epoch of a training."""
 
+    spent: float = 0
+    """The seconds that the screening's jobs have taken so far."""
+
     _wall_seconds: float = 2
     _processor_seconds: float = 2
 
     def observe(self, result: JobResult) -> None:
         """Note how much of a core a job really got, since other programs may be using the machine."""
-        if not self.context.allocation.gpus:
+        if self.context.allocation.gpus:  # Jobs that share a card each have a part of it.
+            self.spent += result.seconds * self.context.allocation.gpus
+        else:
+            self.spent += result.processor_seconds
             self._wall_seconds += result.seconds
             self._processor_seconds += min(
                 result.seconds, result.processor_seconds / self.context.worker_speed
@@ -46,6 +52,10 @@ class ScreeningCosts:
         efficiency = self._processor_seconds / self._wall_seconds
         speed = self.context.allocation.throughput * self.context.worker_speed * efficiency
         return max(0, self.deadline.left() - RESERVED_SECONDS) * speed * self.share
+
+    def is_overdue(self) -> bool:
+        """Whether more time has been spent than is left. First rounds plan for far less than that."""
+        return self.spent > self.available()
 
     def seconds_per_image(self, offer: Offer) -> float:
         """Return the measured time, or else the plugin's guess, corrected by the others' measurements."""

@@ -17,7 +17,8 @@ PLANNED_SHARE = 0.9
 SAFE_SHARE = 0.4
 """Work that takes less than this share of the time would finish even at half speed, and needs no fallback."""
 FALLBACK_SHARE = 0.12
-"""The share of the time that the fallbacks' own trainings may take together."""
+"""The share of the time that the fallbacks' own trainings aim at together. Those that cannot be made so
+short may take up to the safe share."""
 
 
 @dataclass
@@ -57,7 +58,7 @@ class TimePlan:
             entry for entry in leaders if is_tight and not entry.problem.is_fold and not entry.finals()
         ]
         for entry in unscored:
-            entry.fallback = _fallback(entry, FALLBACK_SHARE * seconds / len(unscored))
+            entry.fallback = _fallback(entry, seconds / len(unscored))
         spare = [
             load
             for entry in unscored
@@ -128,10 +129,12 @@ class TimePlan:
 
 
 def _fallback(entry: EntryRun, seconds: float) -> EntryRun | None:
-    """Return a run of the entry's own recipe that takes about `seconds`, shortened if need be."""
+    """Return a run of the entry's own recipe, shortened if need be to a small share of `seconds`."""
     if not entry.budget.seeds or entry.method.speed is None:
         return None
-    budget: Budget | None = entry.budget.model_copy(update={"trials": 0, "seeds": 1, "refit": False})
-    while budget and (load := entry.load(budget)).total - load.fixed > seconds:
-        budget = shortened(entry, budget, 0.85)
-    return entry.make_fallback(budget) if budget else None
+    budget = entry.budget.model_copy(update={"trials": 0, "seeds": 1, "refit": False})
+    while (cost := (load := entry.load(budget)).total - load.fixed) > FALLBACK_SHARE * seconds:
+        if not (shorter := shortened(entry, budget, 0.85)):
+            break
+        budget = shorter
+    return entry.make_fallback(budget) if cost <= SAFE_SHARE * seconds else None

@@ -1,5 +1,7 @@
 """Runs with no model named, and cross-validation."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -7,6 +9,7 @@ from benchmark import load_model, registry
 from benchmark.api import DatasetPlugin, Task
 from benchmark.jobs.work import Extract, Screen, Train
 from benchmark.planning.candidates import gather_offers
+from benchmark.planning.features import FeaturePlan
 
 QUICK = {"trials": 2, "seeds": 2}
 
@@ -86,6 +89,28 @@ def test_a_probe_that_is_far_behind_a_network_is_not_a_finalist(run, simulation)
     assert list(simulation.rows()) == ["both"]
     screened = simulation.results.screening(simulation.entry("both").screening).candidates
     assert {each.name: each.outcome for each in screened} == {"red": "dropped", "both": "finalist"}
+
+
+def test_a_screening_that_runs_late_gives_up_its_other_candidates_and_scores_a_model(run, simulation):
+    simulation.feature_seconds = lambda work: (
+        1000 if work.model.options["channel"] else 20 * (len(work.rows) == 64)
+    )
+    simulation.node = replace(simulation.node, cpus=3)
+    assert not run("ChannelProbe", time="45s").failed
+    assert simulation.elapsed <= 45
+    entry = simulation.entry("red")
+    assert entry.status == "done"
+    green = next(
+        each for each in simulation.results.screening(entry.screening).candidates if each.name == "green"
+    )
+    assert (green.outcome, green.reason) == ("not tried", "It would not fit in the time.")
+
+
+def test_a_weaker_network_is_scored_if_no_probe_can_be_finished_in_time(run, simulation, monkeypatch):
+    monkeypatch.setattr(FeaturePlan, "seconds_per_image", lambda plan, model: (5, 5))
+    simulation.feature_seconds = lambda work: 5 * len(work.rows) * work.exact
+    assert not run("RedNetworkOrFullProbe", time="60s").failed
+    assert (simulation.entry("red").status, simulation.entry("both").finals) == ("done", [])
 
 
 def test_test_labels_change_no_choice(run, simulation):

@@ -56,6 +56,13 @@ def test_a_machine_that_slows_to_half_speed_still_gives_a_score_in_time(simulati
     assert simulation.elapsed <= 1.06 * 240
 
 
+def test_a_limit_of_few_steps_still_has_a_fallback(simulation):
+    simulation.step_seconds = 0.2
+    simulation.slowdown = lambda elapsed: 1 if elapsed < 7 else 4
+    assert not simulation.suite(LONG, time="12s").failed
+    assert simulation.rows()["tiny"]["accuracy"] > 0.3
+
+
 def test_a_timed_run_has_a_model_to_serve_early_and_then_improves_it(simulation):
     simulation.step_seconds = 0.15
     simulation.interrupts = lambda job: simulation.elapsed > 80

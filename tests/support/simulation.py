@@ -13,7 +13,7 @@ import yaml
 from benchmark.execution.allocation import Node
 from benchmark.jobs.job import JobResult, Speed
 from benchmark.jobs.perform import perform
-from benchmark.jobs.work import Measure, Train
+from benchmark.jobs.work import Extract, Measure, Train
 from benchmark.leaderboard.board import load_board
 from benchmark.observer import Observer
 from benchmark.planning.request import make_request
@@ -33,6 +33,7 @@ class Simulation(Observer, contextlib.AbstractContextManager):
     def __init__(self, folder, monkeypatch):
         self.folder, self.results = folder, Results(folder / "results")
         self.now, self.step_seconds, self.startup_seconds, self.memory = 1.0, 0.001, 0, 0
+        self.feature_seconds = lambda work: 0
         self.node = Node(cpus=2, gpus=0, memory=2**40)
         self.slowdown = lambda elapsed: 1
         self.interrupts = lambda job: False
@@ -115,6 +116,8 @@ class Simulation(Observer, contextlib.AbstractContextManager):
             running = {job: done for job, done in running.items() if job.key not in cancelled}
 
     def _seconds(self, job):
+        if isinstance(job.work, Extract):
+            return 0.02 + self.feature_seconds(job.work)
         steps = (
             Timeline(job.work.model.recipe, len(job.work.train)).steps if isinstance(job.work, Train) else 0
         )
@@ -131,4 +134,5 @@ class Simulation(Observer, contextlib.AbstractContextManager):
             files = {key: file.path for key, file in job.inputs.items()}
             result = self.replaces(job) or perform(job, files, torch.device("cpu"), Unwatched())
         self.jobs.append(job)
-        queue.finish(job, replace(result, processor_seconds=result.seconds))
+        seconds = self._seconds(job)
+        queue.finish(job, replace(result, seconds=seconds, processor_seconds=seconds))

@@ -127,3 +127,21 @@ class RedProbeOrTwoChannels(ChannelProbe):
 
         network = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(3, task.classes))
         return network if self.whole else super().build(task, recipe)
+
+
+class RedNetworkOrFullProbe(RedProbeOrTwoChannels):
+    """Offers a network that sees one bit, and a probe that sees both."""
+
+    @classmethod
+    def candidates(cls, task, gpu):
+        return [
+            Candidate(name="red", family="network", options={"whole": True}, milliseconds=0.1),
+            Candidate(name="both", family="probe", milliseconds=0.1),
+        ]
+
+    def build(self, task, recipe):
+        from torch import nn
+
+        if self.whole:
+            return ChannelNetwork().build(task, recipe)
+        return nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten())
