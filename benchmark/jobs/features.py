@@ -1,5 +1,6 @@
 """Running a frozen backbone over images."""
 
+from functools import partial
 from weakref import WeakKeyDictionary
 
 import torch
@@ -38,10 +39,15 @@ def extract_features(work: Extract, context: JobContext) -> bytes:
     tta = recipe.tta and not augmented
     # Some networks overflow in float16, and are then run again in float32.
     for dtype in dict.fromkeys([(not work.exact and low_precision(device)) or torch.float32, torch.float32]):
-        if backbone not in _fast_paths or _fast_paths[backbone].dtype != dtype:
+        if is_new := backbone not in _fast_paths or _fast_paths[backbone].dtype != dtype:
             example = loader.eval_batch(torch.arange(1), recipe.size)
             _fast_paths[backbone] = FastInference(backbone, example, dtype)
         with autocast(device, reduced := dtype != torch.float32), _fast_paths[backbone]:
+            if is_new and device.type != "cpu":
+                # A GPU's first pass loads and tunes its kernels, and says nothing about the backbone's speed.
+                plain = partial(loader.eval_batch, size=recipe.size)
+                infer(backbone, plain, torch.arange(min(batch, total)), batch, context.monitor.heartbeat)
+                stopwatch = context.stopwatch()
             features = infer(backbone, inputs, torch.arange(total), batch, context.monitor.heartbeat, tta)
         if features.isfinite().all():
             return pack_features(

@@ -58,10 +58,16 @@ class ScreeningCosts:
         return self.spent > self.available()
 
     def seconds_per_image(self, offer: Offer) -> float:
-        """Return the measured time, or else the plugin's guess, corrected by the others' measurements."""
+        """Return the measured time, or else the plugin's guess, corrected by the others' measurements.
+
+        A small network leaves most of a GPU idle, so there the best of the others speaks for a larger one.
+        """
         ratios = [seconds / each.candidate.milliseconds for each, seconds in self.timed.items()]
-        usual = 1e-3 / (GPU_SPEED if self.context.allocation.gpus else 1)
-        return self.timed.get(offer) or offer.candidate.milliseconds * median(ratios or [usual])
+        if self.context.allocation.gpus:
+            ratio = min(ratios, default=1e-3 / GPU_SPEED)
+        else:
+            ratio = median(ratios or [1e-3])
+        return self.timed.get(offer) or offer.candidate.milliseconds * ratio
 
     def training(self, offer: Offer, epochs: float | None = None) -> float:
         length = epochs or offer.model.recipe.epochs

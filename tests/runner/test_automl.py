@@ -1,15 +1,18 @@
 """Runs with no model named, and cross-validation."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from benchmark import load_model, registry
 from benchmark.api import DatasetPlugin, Task
+from benchmark.execution.allocation import Allocation
 from benchmark.jobs.work import Extract, Screen, Train
 from benchmark.planning.candidates import gather_offers
 from benchmark.planning.features import FeaturePlan
+from benchmark.runner.screening_costs import ScreeningCosts
 
 QUICK = {"trials": 2, "seeds": 2}
 
@@ -111,6 +114,17 @@ def test_a_weaker_network_is_scored_if_no_probe_can_be_finished_in_time(run, sim
     simulation.feature_seconds = lambda work: 5 * len(work.rows) * work.exact
     assert not run("RedNetworkOrFullProbe", time="60s").failed
     assert (simulation.entry("red").status, simulation.entry("both").finals) == ("done", [])
+
+
+def test_on_a_gpu_the_slow_starts_of_small_candidates_do_not_rule_out_a_large_one():
+    offers = {
+        each.name: each
+        for each in gather_offers(Task(classes=5, train_images=1000, image_size=500), True, pytest.fail)
+    }
+    timed = {offers["speednet@32"]: 5e-4, offers["mobilenet@224"]: 2e-3, offers["dinov2-s@112"]: 1e-4}
+    context = SimpleNamespace(allocation=Allocation(workers=4, cpus=2, gpus=0.25, device=None))
+    costs = ScreeningCosts(None, context, None, 1, timed)
+    assert costs.seconds_per_image(offers["dinov2-l@224"]) == pytest.approx(1e-4 * 530 / 12)
 
 
 def test_test_labels_change_no_choice(run, simulation):
