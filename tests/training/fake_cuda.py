@@ -12,6 +12,7 @@ from contextlib import ExitStack, contextmanager
 from unittest.mock import patch
 
 import torch
+import torch._dynamo  # PyTorch would import this late, and refuse the functions that the card patches.
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
