@@ -75,8 +75,13 @@ class Stepper:
     ) -> Tensor:
         with autocast(self.device, self.recipe.mixed_precision), self.convolutions:
             logits = self.network(inputs[rows]).float()
-        target = mixed_labels(labels, shares, logits.shape[1]) if shares else labels
-        loss = _times(self.loss(logits, target[rows]), weight)
+        target = (mixed_labels(labels, shares, logits.shape[-1]) if shares else labels)[rows]
+        if logits.ndim == 3:  # The network has branches, and each is to be right on its own.
+            loss = self.loss(logits.flatten(0, 1), torch.cat([target] * len(logits)))
+            logits = logits.detach().mean(0)
+        else:
+            loss = self.loss(logits, target)
+        loss = _times(loss, weight)
         self.scaler.scale(_times(loss, self.loss.gradient_scale)).backward()
         hits = self.loss.correct(logits, labels[rows]).sum(dtype=loss.dtype)
         return torch.stack([loss.detach(), hits])

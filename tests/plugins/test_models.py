@@ -21,6 +21,7 @@ from benchmark.errors import PluginError, WeightsError
 from benchmark.registry import load_model
 from tests.support.command import BLOBS, Bench
 from tests.support.jobs import carry_out, fitter_for, make_job
+from tests.training.loops import image_loop
 
 TASK = Task(classes=3, train_images=100, image_size=300)
 SCRATCH = {"pretrained": False}
@@ -70,6 +71,19 @@ def test_speednet_sizes_itself_from_the_data():
     assert [width for _, width in found] == [128, 128, 768]
 
 
+def test_each_of_speednets_branches_learns_alone_and_scoring_averages_them(tmp_path):
+    recipe = {"epochs": 4, "batch_size": 12, "phases": [{"length": 1, "mixup": 0.2}, {"length": 3}]}
+    loop = image_loop(tmp_path, "speednet", recipe, images=48, options={"branches": 2})
+    assert loop.run().validation.accuracy > 0.9
+    network, inputs = loop.stepper.network, loop.train.loader.eval_batch(torch.arange(48), 16)
+    averaged = network.eval()(inputs)
+    network.training = True  # The layers within keep to their stored statistics.
+    first, second = network(inputs)
+    assert torch.allclose(averaged, (first + second) / 2, atol=1e-4)
+    assert not torch.allclose(first, second, atol=0.01)
+    assert all((own.argmax(1) == loop.train.labels).float().mean() > 0.9 for own in (first, second))
+
+
 def test_speednet_learns_grey_images(tmp_path):
     job, files = make_job(tmp_path, "speednet", recipe={"epochs": 4})
     path = job.work.pixels.path
@@ -96,8 +110,9 @@ def test_a_pretrained_model_sees_the_edge_of_an_oblong_picture(tmp_path, name):
     assert decode(tmp_path / "part.png", recipe.size, recipe.crop)[:, -1].min() > 200
 
 
-def test_speednet_can_be_exported_by_tracing(tmp_path):
-    job, files = make_job(tmp_path, "speednet", side=16)
+@pytest.mark.parametrize("branches", [1, 2])
+def test_speednet_can_be_exported_by_tracing(tmp_path, branches):
+    job, files = make_job(tmp_path, "speednet", {"branches": branches}, side=16)
     network = fitter_for(job, files).context.network(job.work.model, 0).eval()
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         torch.onnx.export(network, (torch.zeros(1, 3, 16, 16),), content := io.BytesIO(), dynamo=False)

@@ -1,9 +1,9 @@
 """`speednet`: our recipe for small images from scratch."""
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 
 from benchmark.api import (
     Candidate,
@@ -40,6 +40,8 @@ class SpeedNet(ModelPlugin):
     """Small images from scratch, fast: a whitening stem and Muon, sized from the data."""
 
     widths: tuple[PositiveInt, PositiveInt, PositiveInt] | None = None
+    branches: Annotated[int, Field(ge=1, le=16)] = 1
+    """Several branches make an ensemble inside the network, and each has a narrower last group."""
 
     @classmethod
     def candidates(cls, task: Task, gpu: bool) -> list[Candidate]:
@@ -74,7 +76,7 @@ class SpeedNet(ModelPlugin):
                 name="muon",
                 momentum=0.65,
                 head_rate=round(HEAD_RATE_PER_IMAGE * batch / lr, 4),
-                bias_rate=32,
+                bias_rate=32 * self.branches,  # The loss is a mean over the branches.
                 weight_decay=round(HEAD_DECAY_PER_IMAGE * batch / lr, 6),
             ),
             schedule=Schedule(name="linear", warmup=round(_sized(task, 0.2, 0.1), 2)),
@@ -92,12 +94,13 @@ class SpeedNet(ModelPlugin):
 
         if min(phase.size or recipe.size for phase in recipe.phases) < SMALLEST_SIZE:
             raise PluginError(f"speednet needs a size of at least {SMALLEST_SIZE} in every phase.")
-        first, second, third = (
-            round(_sized(task, small, large) / 16) * 16 for small, large in ((32, 64), (64, 256), (128, 768))
-        )
+        ranges = (32, 64), (64, 256), (128, 768 if self.branches == 1 else 512)
+        first, second, third = (round(_sized(task, small, large) / 16) * 16 for small, large in ranges)
         # Statistics follow about the last 1,500 images, so that they keep up with a short schedule.
         momentum = min(max(recipe.batch_size / 1500, 0.15), 0.5)
-        return Network(self.widths or (first, second, third), task.classes, recipe.dropout, momentum)
+        return Network(
+            self.widths or (first, second, third), task.classes, recipe.dropout, momentum, self.branches
+        )
 
     def initialise(self, network: nn.Module, images: Tensor) -> None:
         network.fit_whitening(images)  # type: ignore[operator]

@@ -77,15 +77,36 @@ class Group(nn.Module):
         return functional.silu(x + self.pair(x))
 
 
+class Branches(nn.ModuleList):
+    """Modules that all take the same images. Their outputs follow one another along the batch."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.cat([branch(x) for branch in self])
+
+
 class Network(nn.Module):
-    def __init__(self, widths: tuple[int, int, int], classes: int, dropout: float, momentum: float) -> None:
+    """With several `branches`, each has its own second and third group, and all share the head.
+
+    Each branch is trained on its own loss, so that they make different mistakes. Scoring averages them.
+    """
+
+    def __init__(
+        self, widths: tuple[int, int, int], classes: int, dropout: float, momentum: float, branches: int
+    ) -> None:
         super().__init__()
         first, second, third = widths
+
+        def later_groups() -> nn.Sequential:
+            return nn.Sequential(
+                Group(first, second, _narrowed(second, 3 / 4), (3, 1), momentum),
+                Group(second, third, _narrowed(third, 2 / 3), (3, 3), momentum),
+            )
+
+        self.branches = branches
         self.whiten = nn.Conv2d(3, STEM_WIDTH, PATCH, bias=False).requires_grad_(False)
-        self.groups = nn.Sequential(
-            Group(STEM_WIDTH, first, first, (1, 1), momentum),
-            Group(first, second, _narrowed(second, 3 / 4), (3, 1), momentum),
-            Group(second, third, _narrowed(third, 2 / 3), (3, 3), momentum),
+        self.groups = nn.Sequential(Group(STEM_WIDTH, first, first, (1, 1), momentum))
+        self.groups.extend(
+            later_groups() if branches == 1 else [Branches(later_groups() for _ in range(branches))]
         )
         self.dropout = nn.Dropout(dropout)
         self.head = nn.Linear(third, classes, bias=False)
@@ -105,6 +126,9 @@ class Network(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         maps = self.groups(functional.silu(self.whiten(images)))
         features = functional.max_pool2d(maps, int(maps.shape[-1])).flatten(1) + maps.mean((2, 3))
+        if self.branches > 1:
+            features = features.view(self.branches, -1, self.head.in_features)
+            features = features if self.training else features.mean(0)
         logits: Tensor = self.head(self.dropout(features)) * LOGIT_SCALE
         return logits
 
