@@ -36,10 +36,12 @@ class Parts:
         with tempfile.TemporaryDirectory() as cold:
             seconds, _ = self._finals(cold, "cifar100", "speednet", "--seeds", 1, BENCH_CACHE_DIR=f"{cold}/c")
         _, runs = self._finals(self.results, "cifar100", "speednet", "--seeds", 5, "--workers", 1)
-        scores = [run.test.accuracy for run in runs]
-        print(f"speednet: {mean(scores):.2%} (target 77.0%), from {min(scores):.2%} to {max(scores):.2%}")
-        print(f"speednet: {runs[0].cost.train_flops / 1e15:.3f} PFLOP (at most 1)")
         print(f"speednet: {runs[-1].training.seconds:.1f} s warm (target 5), {seconds:.0f} s from cold (30)")
+        branched = ["--seeds", 5, "--set", "options.branches=2"]
+        _, runs = self._finals(f"{self.results}/branches", "cifar100", "speednet", *branched)
+        scores = [run.test.accuracy for run in runs]
+        print(f"two branches: {mean(scores):.2%} (target 77.0%), from {min(scores):.2%} to {max(scores):.2%}")
+        print(f"two branches: {runs[0].cost.train_flops / 1e15:.3f} PFLOP (at most 1)")
 
     def search(self):
         print("A search beside the conventional stack (target 5×):")

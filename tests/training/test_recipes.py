@@ -1,5 +1,8 @@
 """The published recipes, pinned."""
 
+from copy import deepcopy
+
+import numpy as np
 import pytest
 import torch
 
@@ -8,6 +11,7 @@ from benchmark.errors import BenchError
 from benchmark.registry import load_model
 from benchmark.training.early_stopping import EarlyStopping, adapted_dropout
 from benchmark.training.optim.schedule import Timeline, rate
+from tests.training.loops import image_loop
 
 CIFAR = Task(classes=100, train_images=50_000, image_size=32)
 REPTILES = Task(classes=5, train_images=2000, image_size=32)
@@ -39,6 +43,27 @@ def test_parameter_counts(name, task, count):
 def test_the_resnets_rate_at_each_turning_point(epoch, lr):
     recipe = recipe_of("resnet10-cifar", CIFAR)
     assert recipe.lr * rate(recipe.schedule, epoch / recipe.epochs) == pytest.approx(lr)
+
+
+def test_the_resnet_takes_the_same_steps_as_its_published_recipe_in_plain_pytorch(tmp_path):
+    changes = {"epochs": 6, "size": 8, "albumentations": None, "augment": 0, "mixed_precision": False}
+    loop = image_loop(tmp_path, "resnet10-cifar", changes, images=12, side=8)
+    start, network = (deepcopy(loop.stepper.network) for _ in range(2))
+    optimiser = torch.optim.SGD(network.parameters(), momentum=0.9, nesterov=True, weight_decay=1e-4)
+    inputs = loop.train.loader.eval_batch(torch.arange(12), 8)
+    for step in range(6):
+        optimiser.param_groups[0]["lr"] = np.interp(step / 6, [0, 0.41, 0.82, 1], [0.01, 0.1, 0.01, 0.001])
+        optimiser.zero_grad()
+        logits = network.train()(inputs)
+        torch.nn.functional.cross_entropy(logits, loop.train.labels, label_smoothing=0.1).backward()
+        torch.nn.utils.clip_grad_norm_(network.parameters(), 1)
+        optimiser.step()
+    loop.run()
+    before, plain, ours = (
+        torch.cat([weight.detach().flatten() for weight in each.parameters()])
+        for each in (start, network, loop.stepper.network)
+    )
+    assert (ours - plain).norm() < 0.02 * (plain - before).norm()
 
 
 @pytest.mark.parametrize(
