@@ -84,6 +84,18 @@ def test_each_of_speednets_branches_learns_alone_and_scoring_averages_them(tmp_p
     assert all((own.argmax(1) == loop.train.labels).float().mean() > 0.9 for own in (first, second))
 
 
+def test_the_loss_is_that_of_each_branch_and_not_of_their_average(tmp_path):
+    recipe = {"mixed_precision": False, "label_smoothing": 0}
+    loop = image_loop(tmp_path, "speednet", recipe, images=12, options={"branches": 2})
+    inputs, labels = loop.train.loader.eval_batch(torch.arange(12), 16), loop.train.labels
+    loop.stepper.train()
+    logits = 50 * torch.randn(2, 12, 3, generator=torch.Generator().manual_seed(0))
+    loop.stepper.network.register_forward_hook(lambda _, __, outputs: 0 * outputs + logits)
+    loss, _ = loop.stepper.accumulate(inputs, labels, loop.recipe.phases[0]).tolist()
+    own = [torch.nn.functional.cross_entropy(branch, labels).item() for branch in logits]
+    assert loss == pytest.approx(np.mean(own))
+
+
 def test_speednet_learns_grey_images(tmp_path):
     job, files = make_job(tmp_path, "speednet", recipe={"epochs": 4})
     path = job.work.pixels.path

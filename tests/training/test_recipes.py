@@ -64,6 +64,8 @@ def test_the_resnet_takes_the_same_steps_as_its_published_recipe_in_plain_pytorc
         for each in (start, network, loop.stepper.network)
     )
     assert (ours - plain).norm() < 0.02 * (plain - before).norm()
+    # The decay is too small to show in so few steps.
+    assert {group["weight_decay"] for group in loop.stepper.optimisers[0].param_groups} == {1e-4}
 
 
 @pytest.mark.parametrize(
