@@ -53,6 +53,8 @@ PRIVATE = {
     "MALLOC_MMAP_MAX_": "0",
     "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1),
 }
+GLIBC_TUNABLES = "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0"
+"""glibc's caches of small blocks would split the space that tensors free, making the heap a third larger."""
 SILENT: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.CRITICAL}
 OBJECT_STORE_BYTES = 2**30
 CONNECT_SECONDS = 3
@@ -71,7 +73,9 @@ class Runtime:
         self._folder = Path()
 
     def __enter__(self) -> Runtime:
-        self._stack.enter_context(_environment(QUIET | ({} if self.placement.address else PRIVATE)))
+        self._stack.enter_context(
+            _environment(QUIET | ({} if self.placement.address else _private_settings()))
+        )
         self._stack.enter_context(warnings.catch_warnings())
         self._stack.callback(setattr, sys, "excepthook", sys.excepthook)  # Ray puts in its own.
         self._stack.callback(self._starter.shutdown)
@@ -162,6 +166,12 @@ class Runtime:
         import ray
 
         ray.shutdown()
+
+
+def _private_settings() -> dict[str, str]:
+    """Return the environment of a private Ray. The user's own tunables come last, so that they prevail."""
+    tunables = filter(None, [GLIBC_TUNABLES, os.environ.get("GLIBC_TUNABLES")])
+    return PRIVATE | {"GLIBC_TUNABLES": ":".join(tunables)}
 
 
 def _connect(address: str) -> None:

@@ -66,6 +66,14 @@ def test_a_private_ray_keeps_to_loopback_and_leaves_nothing_after_kill_9(tmp_pat
     assert not folder.exists()
 
 
+def test_the_users_own_glibc_tunables_are_kept_and_restored(monkeypatch):
+    monkeypatch.setenv("GLIBC_TUNABLES", own := "glibc.rtld.optional_static_tls=2048")
+    with Runtime(Placement()):
+        *ours, last = os.environ["GLIBC_TUNABLES"].split(":")
+    assert "glibc.malloc.tcache_count=0" in ours
+    assert last == os.environ["GLIBC_TUNABLES"] == own
+
+
 @pytest.mark.parametrize("change", ["renamed", "another process", "no setting"])
 def test_the_guard_refuses_a_ray_that_has_changed(monkeypatch, change):
     from ray._private import node, ray_constants
