@@ -9,18 +9,22 @@ from torch.nn.utils.fusion import fuse_conv_bn_weights
 from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakTensorKeyDictionary
 
-from benchmark.training.device import has_only_avx2
+from benchmark.training.device import autocast, has_only_avx2
 from benchmark.training.layers import tensors_in
 
 Weights = tuple[Tensor, Tensor | None]
 """A layer's weight and bias."""
+MOST_SCORES = 2**26
+"""The most attention scores of one image that are held at once. PyTorch's own kernel holds only a block."""
+SCORES_IN_CACHE = 2**19
 
 
 class FastInference(TorchFunctionMode):
     """A context in which the linear layers and convolutions of one frozen network take a quicker path.
 
     BatchNorm is folded into the convolution before it, and weights are cast to `dtype` once and kept. On a
-    CPU convolutions go to oneDNN, and so do linear layers wherever it can be faster than MKL.
+    CPU convolutions go to oneDNN, and so do linear layers wherever it can be faster than MKL. There
+    attention in bfloat16 and bicubic enlargement become plain matrix products.
     A 16-bit `dtype` needs autocast as well. `example` is a small batch of inputs.
     """
 
@@ -28,6 +32,9 @@ class FastInference(TorchFunctionMode):
         super().__init__()
         self.dtype, self.onednn = dtype, example.is_cpu and torch.backends.mkldnn.is_available()
         self.onednn_linear = self.onednn and not has_only_avx2(example.device)
+        # Without AMX, PyTorch's attention kernel makes no use of a processor's bfloat16 units.
+        has_amx = torch.cpu.get_capabilities().get("amx_bf16")
+        self.plain_attention = self.onednn and dtype == torch.bfloat16 and not has_amx
         self.prepared: dict[Tensor, Weights] = {}
         with torch.no_grad(), _ConvolutionsWithNorms() as found:
             found.use(network(example))
@@ -35,13 +42,18 @@ class FastInference(TorchFunctionMode):
         self.folded = {norm["running_mean"] for norm in self.norms.values()}
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
         if func is functional.batch_norm and args[1] in self.folded:
             return args[0]
         if _is_plain_convolution(func, args):
             return self._convolution(*args)
         if func is functional.linear and len(args) == 3 and isinstance(args[1], nn.Parameter):
             return self._linear(*args)
-        return func(*args, **(kwargs or {}))
+        if self.plain_attention and _is_plain_attention(func, args, kwargs):
+            return _attention(*(each.to(self.dtype) for each in args))
+        if _is_plain_enlargement(func, args, kwargs):
+            return _enlarged(args[0], kwargs["size"])
+        return func(*args, **kwargs)
 
     def _convolution(self, inputs: Tensor, weight: Tensor, bias: Tensor | None, *settings: Any) -> Tensor:
         if weight not in self.prepared:
@@ -88,6 +100,57 @@ class LinearAsConvolution(TorchFunctionMode):
 def _is_plain_convolution(func: Any, args: Any) -> bool:
     """Whether this is a call as `nn.Conv2d` makes it, with a weight that does not change between calls."""
     return func is functional.conv2d and len(args) == 7 and isinstance(args[1], nn.Parameter)
+
+
+def _is_plain_attention(func: Any, args: Any, kwargs: dict[str, Any]) -> bool:
+    """Whether this is attention with no mask or other option, on images × heads × tokens × channels."""
+    return (
+        func is functional.scaled_dot_product_attention
+        and len(args) == 3
+        and _has_no_options(kwargs)
+        and all(each.ndim == 4 and each.shape[:2] == args[0].shape[:2] for each in args)
+        and _scores_per_image(*args[:2]) <= MOST_SCORES
+    )
+
+
+def _has_no_options(kwargs: dict[str, Any], *besides: str) -> bool:
+    return not any(isinstance(kwargs[key], Tensor) or kwargs[key] for key in kwargs.keys() - besides)
+
+
+def _scores_per_image(queries: Tensor, keys: Tensor) -> int:
+    return queries.shape[1] * queries.shape[2] * keys.shape[2]
+
+
+def _attention(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    # Softmax ignores what all keys have in common. Without it the scores are small, and round far less.
+    keys = (keys - keys.mean(2, keepdim=True)).mul_(keys.shape[3] ** -0.5)
+    images = max(1, SCORES_IN_CACHE // _scores_per_image(queries, keys))
+    pieces = zip(queries.split(images), keys.split(images), values.split(images), strict=True)
+    # Callers put the tokens before the heads next, which this layout makes free.
+    found = [((query @ key.mT).softmax(3) @ value).transpose(1, 2) for query, key, value in pieces]
+    return torch.cat(found).transpose(1, 2)
+
+
+def _is_plain_enlargement(func: Any, args: Any, kwargs: dict[str, Any]) -> bool:
+    """Whether this is a bicubic resizing on a CPU, as `networks.resized` asks for it."""
+    return (
+        func is functional.interpolate
+        and kwargs["mode"] == "bicubic"
+        and isinstance(kwargs["size"], tuple)
+        and _has_no_options(kwargs, "mode", "size")
+        and args[0].is_cpu
+        and args[0].dtype == torch.float32
+    )
+
+
+def _enlarged(images: Tensor, size: tuple[int, int]) -> Tensor:
+    """Resize the columns and then the rows, each with the matrix that resizing the identity gives."""
+    with autocast(images.device, False):
+        rows, columns = (
+            functional.interpolate(torch.eye(old)[None, None], (new, old), mode="bicubic")[0, 0]
+            for old, new in zip(images.shape[2:], size, strict=True)
+        )
+        return rows @ (images @ columns.T)
 
 
 class _ConvolutionsWithNorms(TorchFunctionMode):

@@ -2,10 +2,12 @@ import pytest
 import timm
 import torch
 from torch import nn
+from torch.nn import functional
 
 from benchmark.training import fast_inference
 from benchmark.training.device import autocast, low_precision
 from benchmark.training.fast_inference import FastInference
+from benchmark.training.networks import resized
 from tests.training.loops import CPU
 
 
@@ -45,3 +47,51 @@ def test_the_outputs_are_the_networks_own(name, dtype, only_avx2, monkeypatch):
         found = torch.stack(list(network(inputs)))
     assert (found - expected).norm() < expected.norm() * (1e-5 if dtype == torch.float32 else 0.03)
     assert name != "tangled" or len(fast.folded) == 1
+
+
+def idle_fast_path(dtype):
+    fast = FastInference(nn.Identity(), torch.zeros(1), dtype)
+    fast.plain_attention = dtype == torch.bfloat16  # Whatever the processor is.
+    return fast
+
+
+def relative_error(found, expected):
+    assert found.shape == expected.shape
+    return float((found - expected).norm() / expected.norm())
+
+
+@pytest.mark.parametrize("scores_in_cache", [1, 2 * 3 * 5 * 9, 2**19])
+def test_attention_stays_accurate_when_the_keys_share_a_large_offset(scores_in_cache, monkeypatch):
+    monkeypatch.setattr(fast_inference, "SCORES_IN_CACHE", scores_in_cache)
+    torch.manual_seed(0)
+    inputs = torch.randn(5, 3, 5, 16), torch.randn(5, 3, 9, 16) + 40, torch.randn(5, 3, 9, 8)
+    inputs = [each.bfloat16() for each in inputs]
+    expected = functional.scaled_dot_product_attention(*(each.float() for each in inputs))
+    with torch.profiler.profile() as profile, idle_fast_path(torch.bfloat16):
+        found = functional.scaled_dot_product_attention(*inputs, attn_mask=None, dropout_p=0.0)
+    assert relative_error(found, expected) < 0.01
+    assert not any("attention" in event.name for event in profile.events())
+
+
+@pytest.mark.parametrize(
+    "options", [{"attn_mask": torch.eye(6, dtype=torch.bool)}, {"is_causal": True}, {"scale": 2.0}], ids=min
+)
+def test_attention_keeps_its_options(options):
+    inputs = torch.randn(3, 2, 2, 6, 8, generator=torch.Generator().manual_seed(0)).bfloat16()
+    with idle_fast_path(torch.bfloat16):
+        found = functional.scaled_dot_product_attention(*inputs, **options)
+    assert found.equal(functional.scaled_dot_product_attention(*inputs, **options))
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (8, 8), (7, 20)])
+@pytest.mark.parametrize("options", [{}, {"antialias": True}, {"align_corners": True}], ids=str)
+def test_images_are_enlarged_as_in_prediction(shape, options):
+    images = torch.rand(2, 3, *shape, generator=torch.Generator().manual_seed(0))
+
+    def enlarged():
+        other = functional.interpolate(images, (28, 28), mode="bicubic", **options)
+        return torch.stack([resized(images, 28), other])
+
+    with torch.autocast("cpu"), idle_fast_path(torch.bfloat16):
+        found = enlarged()
+    assert relative_error(found, enlarged()) < 1e-6
