@@ -52,17 +52,20 @@ def test_a_step_never_waits_for_the_card(tmp_path, model, changes, bfloat16):
     assert not [wait for wait in card.waits if STEP & set(wait)]
 
 
-@pytest.mark.parametrize("images", [2000, 45_000])
-def test_a_step_of_speednet_launches_few_kernels(tmp_path, images):
+@pytest.mark.parametrize(("images", "branches", "most"), [(2000, 1, 190), (45_000, 1, 190), (45_000, 2, 260)])
+def test_a_step_of_speednet_launches_few_kernels(tmp_path, images, branches, most):
     task = Task(classes=3, train_images=images, image_size=16)
     with fake_card() as card:
-        loop = image_loop(tmp_path, "speednet", {"batch_size": 2}, CUDA, task=task)
+        loop = image_loop(
+            tmp_path, "speednet", {"batch_size": 2}, CUDA, options={"branches": branches}, task=task
+        )
         inputs, labels = loop.train.loader.train_batch(torch.arange(2), 16, 0), torch.arange(2).to(CUDA)
         loop.stepper.train()
         card.launches.clear()
         loop.stepper.accumulate(inputs, labels, loop.recipe.phases[0])
         loop.stepper.update(1)
-    assert card.launches.total() < 190  # With the backward pass, and with making Muon's state.
+    assert card.launches.total() < most  # With the backward pass, and with making Muon's state.
+    assert not [wait for wait in card.waits if STEP & set(wait)]
 
 
 def test_muon_updates_padded_stacks_as_it_would_each_matrix():

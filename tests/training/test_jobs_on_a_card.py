@@ -1,12 +1,15 @@
 """Every kind of job on the pretend card, which fails any operation that mixes devices."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 from typing import get_args
 
 import numpy as np
 import pytest
 
+from benchmark.jobs import context
 from benchmark.jobs.context import release_backbones
+from benchmark.jobs.feature_files import read_info
 from benchmark.jobs.fit_head import release_features
 from benchmark.jobs.work import ExportOnnx, Extract, Measure, Screen, TimeModel, Work
 from tests.support.jobs import carry_out, job_for, make_job
@@ -53,3 +56,22 @@ def test_every_kind_of_job_runs_on_a_card_and_no_step_waits(tmp_path, request, l
     assert not [wait for wait in card.waits if STEP & set(wait)]
     # Models are exported for timing only on a CPU.
     assert all(any(isinstance(work, kind) for work in works) for kind in set(get_args(Work)) - {ExportOnnx})
+
+
+def test_a_cards_warm_up_is_not_part_of_a_backbones_cost(tmp_path, request, monkeypatch):
+    request.addfinalizer(release_backbones)
+    head = make_job(tmp_path, "probe:test_resnet", {"pretrained": False}, {"size": 16}, 16, SINGLE)[0].work
+    pixels = make_job(tmp_path, side=16, labels=SINGLE)[0].work.pixels
+    job, file = job_for(Extract(model=head.model, pixels=pixels, rows=np.arange(12))), tmp_path / "features"
+    costs, totals = [], []
+    with fake_card() as card:
+        # This clock ticks once for each convolution.
+        clock = SimpleNamespace(perf_counter=lambda: card.launches["convolution.default"])
+        monkeypatch.setattr(context, "time", clock)
+        for _ in range(2):
+            card.launches.clear()
+            file.write_bytes(carry_out(*job, CUDA).output)
+            costs.append(read_info(file).seconds)
+            totals.append(clock.perf_counter())
+    assert totals[0] > totals[1] > 0
+    assert costs == [totals[1]] * 2
