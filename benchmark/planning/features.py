@@ -25,7 +25,7 @@ VIEW_FIELDS = {"policy", "albumentations"}
 CHUNK_SIZES = ((256, 64), (2048, 256))
 """Up to each position, the number of images in a chunk."""
 LARGEST_CHUNK = 1024
-FLOAT32_SLOWDOWN = 1.6
+FLOAT32_SLOWDOWN = 1.8
 """About how much longer the test images take, where the others are run in 16 bits."""
 
 
