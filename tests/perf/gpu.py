@@ -37,7 +37,7 @@ class Parts:
             seconds, _ = self._finals(cold, "cifar100", "speednet", "--seeds", 1, BENCH_CACHE_DIR=f"{cold}/c")
         _, runs = self._finals(self.results, "cifar100", "speednet", "--seeds", 5, "--workers", 1)
         print(f"speednet: {runs[-1].training.seconds:.1f} s warm (target 5), {seconds:.0f} s from cold (30)")
-        branched = ["--seeds", 5, "--set", "options.branches=2"]
+        branched = ["--seeds", 5, "--set", "options.branches=2", "--epochs", 17]
         _, runs = self._finals(f"{self.results}/branches", "cifar100", "speednet", *branched)
         scores = [run.test.accuracy for run in runs]
         print(f"two branches: {mean(scores):.2%} (target 77.0%), from {min(scores):.2%} to {max(scores):.2%}")
