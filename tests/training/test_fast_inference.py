@@ -45,13 +45,13 @@ def test_the_outputs_are_the_networks_own(name, dtype, only_avx2, monkeypatch):
     fast = FastInference(network, inputs[:1], dtype)
     with torch.inference_mode(), autocast(CPU, dtype != torch.float32), fast:
         found = torch.stack(list(network(inputs)))
-    assert (found - expected).norm() < expected.norm() * (1e-5 if dtype == torch.float32 else 0.03)
+    assert relative_error(found, expected) < (1e-5 if dtype == torch.float32 else 0.03)
     assert name != "tangled" or len(fast.folded) == 1
 
 
-def idle_fast_path(dtype):
-    fast = FastInference(nn.Identity(), torch.zeros(1), dtype)
-    fast.plain_attention = dtype == torch.bfloat16  # Whatever the processor is.
+def idle_fast_path():
+    fast = FastInference(nn.Identity(), torch.zeros(1), torch.bfloat16)
+    fast.plain_attention = True  # Whatever the processor is.
     return fast
 
 
@@ -67,7 +67,7 @@ def test_attention_stays_accurate_when_the_keys_share_a_large_offset(scores_in_c
     inputs = torch.randn(5, 3, 5, 16), torch.randn(5, 3, 9, 16) + 40, torch.randn(5, 3, 9, 8)
     inputs = [each.bfloat16() for each in inputs]
     expected = functional.scaled_dot_product_attention(*(each.float() for each in inputs))
-    with torch.profiler.profile() as profile, idle_fast_path(torch.bfloat16):
+    with torch.profiler.profile() as profile, idle_fast_path():
         found = functional.scaled_dot_product_attention(*inputs, attn_mask=None, dropout_p=0.0)
     assert relative_error(found, expected) < 0.01
     assert not any("attention" in event.name for event in profile.events())
@@ -78,7 +78,7 @@ def test_attention_stays_accurate_when_the_keys_share_a_large_offset(scores_in_c
 )
 def test_attention_keeps_its_options(options):
     inputs = torch.randn(3, 2, 2, 6, 8, generator=torch.Generator().manual_seed(0)).bfloat16()
-    with idle_fast_path(torch.bfloat16):
+    with idle_fast_path():
         found = functional.scaled_dot_product_attention(*inputs, **options)
     assert found.equal(functional.scaled_dot_product_attention(*inputs, **options))
 
@@ -92,6 +92,14 @@ def test_images_are_enlarged_as_in_prediction(shape, options):
         other = functional.interpolate(images, (28, 28), mode="bicubic", **options)
         return torch.stack([resized(images, 28), other])
 
-    with torch.autocast("cpu"), idle_fast_path(torch.bfloat16):
+    with torch.autocast("cpu"), idle_fast_path():
         found = enlarged()
     assert relative_error(found, enlarged()) < 1e-6
+
+
+def test_a_batch_is_enlarged_by_matrix_products():
+    images = torch.zeros(2, 3, 8, 8)
+    with torch.profiler.profile(record_shapes=True) as profile, idle_fast_path():
+        resized(images, 28)
+    interpolated = [event.input_shapes[0] for event in profile.events() if "bicubic" in event.name]
+    assert {tuple(shape) for shape in interpolated} == {(1, 1, 8, 8)}  # This is the identity matrix.
